@@ -1,6 +1,7 @@
 """Whether an argument came from the user or from an earlier result, or was made up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments
@@ -11,8 +12,24 @@ from agent_dlc.checks.values import values_at
 def is_sourced(scene: Scene, index: int, paths: tuple[str, ...]) -> bool:
     """Whether every value at these paths of a call's arguments has a source."""
     args = arguments(scene.session, scene.session.steps[index])
-    values = [value for path in paths for value in scalars(values_at(args, path))]
-    return all(any(_sources(scene, index, value)) for value in values)
+    return not unsourced(scene, index, [values_at(args, path) for path in paths])
+
+
+def unsourced(scene: Scene, index: int, values: Iterable[Any]) -> list[str | int | float]:
+    """The texts and numbers in these values that no user message or result gave before this step.
+
+    Raises `CannotTell` if none is surely made up, and some may have come from what was not captured.
+    """
+    made_up, doubt = [], None
+    for value in dict.fromkeys(found for one in values for found in scalars(one)):
+        try:
+            if not any(_sources(scene, index, value)):
+                made_up.append(value)
+        except CannotTell as unknown:
+            doubt = unknown
+    if doubt and not made_up:
+        raise doubt
+    return made_up
 
 
 def _sources(scene: Scene, index: int, value: str | int | float) -> Iterator[bool]:
