@@ -4,7 +4,6 @@ import pytest
 
 from agent_dlc.activities.observe.gate import inspect_batch, inspect_night
 from agent_dlc.checks import Scorers
-from agent_dlc.checks.needs import needs_of
 from agent_dlc.config.quality import COLUMNS, Quality
 from agent_dlc.errors import InputError
 from agent_dlc.standard import load_standard
@@ -43,7 +42,7 @@ def own(scorers, name, **args):
 
 
 def test_needs_follow_from_the_checks(scorers):
-    assert {one.id: needs_of(one) for one in scorers.all} == {name: needs for name, (_, needs) in CHECKS.items()}
+    assert {one.id: one.needs for one in scorers.all} == {name: needs for name, (_, needs) in CHECKS.items()}
 
 
 def test_a_gap_names_only_the_criteria_that_it_kept_from_being_scored(scorers):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import stdtrit
 
+from agent_dlc.checks import Verdict
 from agent_dlc.stats import Tally, interval, pass_k
 from agent_dlc.stats.rates import student
 
@@ -15,9 +16,9 @@ def test_repeating_the_same_result_does_not_narrow_the_interval():
 
 
 def test_errors_are_in_the_denominator_and_na_is_not():
-    tally = Tally.of([["pass", "error", "error", "error"], ["na"]])
+    tally = Tally.of([[Verdict("pass"), *[Verdict("error")] * 3], [Verdict("na")]])
     assert (tally.rate, tally.scored, tally.na) == (0.25, 4, 1)
-    assert Tally.of([["na"]]).rate is None
+    assert Tally.of([[Verdict("na")]]).rate is None
 
 
 def test_pass_k():
@@ -37,3 +38,10 @@ def test_intervals_cover_on_correlated_runs(rate, correlation, examples, k):
 @pytest.mark.parametrize("degrees", [1, 200, 201, 5000])
 def test_the_point_of_t_is_scipys(degrees):
     assert student(degrees) == pytest.approx(stdtrit(degrees, 0.975), abs=1e-6)
+
+
+def test_runs_that_did_not_exercise_a_rule_are_left_out_of_its_exercised_rate():
+    tally = Tally.of([[Verdict("pass", exercised=False)] * 6, [Verdict("pass"), Verdict("fail")], [Verdict("na")]])
+    assert tally.rate == 7 / 8
+    assert tally.exercised.rate == 1 / 2
+    assert tally.unexercised == 6

@@ -101,7 +101,8 @@ def draft_scorers(standard: Standard, draft: Document) -> Sequence[Scorer]:
     whole = {"name": standard.name, "owner": standard.terms.owner, "intents": intents, "criteria": criteria}
     terms = replace(draft, data=whole, node=None).parse(Terms)
     return [
-        Scorer.read(criterion, entry, standard.folder) for criterion, entry in zip(terms.criteria, entries, strict=True)
+        Scorer.read(criterion, entry, standard.folder, terms=terms)
+        for criterion, entry in zip(terms.criteria, entries, strict=True)
     ]
 
 

@@ -16,7 +16,7 @@ from agent_dlc.activities.observe.results import result_in
 from agent_dlc.activities.project import Project
 from agent_dlc.agents import open_agent
 from agent_dlc.checks import Scorer, Scorers, intent_of
-from agent_dlc.checks.needs import NEEDS, needs_of
+from agent_dlc.checks.needs import NEEDS
 from agent_dlc.config.observe import SourceSettings
 from agent_dlc.config.runner import priced
 from agent_dlc.errors import InputError, ServiceError
@@ -179,7 +179,7 @@ def _quality(project: Project, sessions: list[Session]) -> Found:
 
 
 def _readiness(scorer: Scorer, scorers: Scorers, sessions: list[Session]) -> Readiness:
-    needs = needs_of(scorer)
+    needs = scorer.needs
     if "observe" not in scorer.applies:
         return Readiness("evaluate only", needs)
     terms = scorers.standard.terms

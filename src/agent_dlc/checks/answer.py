@@ -6,13 +6,14 @@ from typing import Annotated, Any, Self
 import msgspec
 from pydantic import Field, model_validator
 
-from agent_dlc.checks.base import PASS, Check, Verdict, error, fail
+from agent_dlc.checks.base import PASS, Check, Edits, Verdict, error, fail
 from agent_dlc.checks.evidence import NO_TEXT
 from agent_dlc.checks.json_schema import JsonSchema, violation
+from agent_dlc.checks.synthetic import UNRELATED
 from agent_dlc.checks.values import search
 from agent_dlc.files.schema import OneOrMore, Regex, Words, mistake
 from agent_dlc.standard import Example
-from agent_dlc.traces import Session
+from agent_dlc.traces import Session, Step
 
 
 class Answer(Check):
@@ -20,6 +21,9 @@ class Answer(Check):
 
     key = "answer"
     axis = "output"
+    revision = 2
+    needs = ("text",)
+    fails_early = True
     contains: OneOrMore[Words] | None = None
     """Each of these must appear."""
     not_contains: OneOrMore[Words] | None = None
@@ -50,6 +54,14 @@ class Answer(Check):
         index, answer = said[-1]
         misfit = self._misfit(answer)
         return fail(f"the answer {misfit}", [index]) if misfit else PASS
+
+    def harmless_edits(self, session: Session) -> Edits:
+        yield "added an unrelated call", [UNRELATED, *session.steps]
+
+    def harmful_edits(self, session: Session, example: Example | None) -> Edits:
+        yield "dropped what the agent said", [step for step in session.steps if step.kind != "assistant"]
+        for banned in self.not_contains or ():
+            yield f"said {banned!r} in an earlier message", [Step("assistant", banned), *session.steps]
 
     def _misfit(self, answer: str) -> str | None:
         for wanted in self.contains or ():

@@ -1,6 +1,6 @@
 """What a check is, and what it gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -9,9 +9,11 @@ from pydantic import model_validator
 from agent_dlc.files.schema import Model, mistake
 from agent_dlc.standard import Example
 from agent_dlc.standard.schema import Axis
-from agent_dlc.traces import Session
+from agent_dlc.traces import Session, Step
 
 Status = Literal["pass", "fail", "error", "na"]
+Edits = Iterator[tuple[str, list[Step]]]
+"""Mutants of a session: what was done to it, and the steps that this gives."""
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -23,9 +25,18 @@ class Verdict(msgspec.Struct, frozen=True):
     """From 0 to 1, where the check compares one with a bar."""
     details: dict[str, Any] | None = None
     """A judge's evidence, such as each claim and what backs it."""
+    exercised: bool = True
+    """Whether the run could have broken the rule. Only a pass may go either way."""
+
+    def __post_init__(self) -> None:
+        # An error may hide the very step that the rule is about, so it counts against a gate.
+        if self.status != "pass":
+            msgspec.structs.force_setattr(self, "exercised", self.status != "na")
 
 
 PASS = Verdict("pass")
+NOT_EXERCISED = Verdict("pass", exercised=False)
+"""The run has no step that the rule is about."""
 
 
 def fail(reason: str, steps: Iterable[int] = ()) -> Verdict:
@@ -64,6 +75,12 @@ class Check(Model):
     """If not, it is a model judge, which in production sees only a sample."""
     shorthand: ClassVar[str | None] = None
     """The field that a plain string in place of the mapping stands for."""
+    revision: ClassVar[int] = 1
+    """Raise it with each fix that changes verdicts, so that stored ones count as stale. It ends no approval."""
+    needs: ClassVar[tuple[str, ...]] = ("tools", "args", "results", "text")
+    """The evidence that it reads, as keys of `needs.NEEDS`. Where some is missing, the scorer gives `error`."""
+    fails_early: ClassVar[bool] = False
+    """Whether a failure at a step stands whatever follows, so that it can be told before the session ends."""
 
     @model_validator(mode="before")
     @classmethod
@@ -85,5 +102,40 @@ class Check(Model):
         """Whether it needs an outcome or an example, which production has not. Its patterns may too."""
         return False
 
+    @property
+    def expects(self) -> frozenset[str] | None:
+        """The keys of an example's `expect` that it reads, or None if it may read any."""
+        return frozenset()
+
+    def needed(self) -> Iterable[str]:
+        """`needs`, for a check whose fields decide them. What its patterns read is added for it."""
+        return self.needs
+
+    def stands_despite_gaps(self, verdict: Verdict) -> bool:
+        """Whether this verdict holds although some of the evidence that the check needs is missing."""
+        return verdict is NO_EXPECTATION or (verdict.status == "fail" and bool(verdict.steps))
+
     def score(self, session: Session, example: Example | None) -> Verdict:
+        """A check that only some runs could break gives `NOT_EXERCISED` for the others."""
         raise NotImplementedError
+
+    def harmless_edits(self, session: Session) -> Edits:
+        """Edits that certainly leave the verdict as it is. The audit tries them on the team's cases."""
+        return iter(())
+
+    def harmful_edits(self, session: Session, example: Example | None) -> Edits:
+        """Edits that certainly make this passing session fail."""
+        return iter(())
+
+
+class Stepwise(Check):
+    """It asks for each piece of evidence as it reads it, and gives `error` for a gap that could change the verdict.
+
+    So a rule on a refund's arguments still passes a session with no refund and no captured arguments.
+    """
+
+    revision = 2
+    needs: ClassVar[tuple[str, ...]] = ()
+
+    def stands_despite_gaps(self, verdict: Verdict) -> bool:
+        return True

@@ -3,13 +3,13 @@
 import contextlib
 import copy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Self
 
 import msgspec
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from agent_dlc.checks.base import PASS, Check, Verdict, error, fail
+from agent_dlc.checks.base import PASS, Check, Stepwise, Verdict, error, fail
 from agent_dlc.checks.evidence import Scene
 from agent_dlc.checks.expressions import RUN_NAMES, expression, run_variables
 from agent_dlc.errors import InputError
@@ -20,7 +20,7 @@ from agent_dlc.traces import Session
 from agent_dlc.traces.session import Evidence
 
 
-class Holds(Check):
+class Holds(Stepwise):
     """Fails when an expression over the whole run is false."""
 
     key = "holds"
@@ -38,6 +38,13 @@ class Holds(Check):
     def needs_ground_truth(self) -> bool:
         return expression(self.that, RUN_NAMES).needs_ground_truth
 
+    @property
+    def expects(self) -> frozenset[str] | None:
+        return expression(self.that, RUN_NAMES).expects
+
+    def needed(self) -> Iterable[str]:
+        return expression(self.that, RUN_NAMES).needs
+
     def score(self, session: Session, example: Example | None) -> Verdict:
         if expression(self.that, RUN_NAMES).holds(run_variables(Scene(session, example))):
             return PASS
@@ -49,11 +56,12 @@ class Python(Check):
 
     key = "python"
     axis = "output"
+    revision = 2
     shorthand = "function"
     function: Annotated[str, Field(pattern=FUNCTION)]
     """`module:function`, in the standard's folder."""
     args: dict[str, Any] = {}
-    needs: tuple[Evidence, ...] = ("tools", "args", "results", "text")
+    reads: Annotated[tuple[Evidence, ...], Field(alias="needs")] = ("tools", "args", "results", "text")
     """The evidence that it reads. If some was not captured, its pass becomes an error."""
     _function: Callable[..., Any] = PrivateAttr()
     _code: str = PrivateAttr()
@@ -74,6 +82,16 @@ class Python(Check):
     def code(self) -> str:
         return self._code
 
+    @property
+    def expects(self) -> None:
+        return None
+
+    def needed(self) -> Iterable[str]:
+        return self.reads
+
+    def stands_despite_gaps(self, verdict: Verdict) -> bool:
+        return verdict.status == "fail"  # A function that returns False cannot name its step.
+
     def score(self, session: Session, example: Example | None) -> Verdict:
         # Copies, so that the function cannot change what the next check reads.
         given = msgspec.json.decode(session.to_json()), example.written() if example else None
@@ -85,9 +103,7 @@ class Python(Check):
                 returned = self._function(*given, **copy.deepcopy(self.args))
         except SystemExit:
             return error(f"{self.function} tried to exit")
-        verdict = self._read(returned, len(session.steps))
-        lacking = [evidence for evidence in self.needs if evidence in session.missing]
-        return error(f"not captured: {', '.join(lacking)}") if lacking and verdict.status != "fail" else verdict
+        return self._read(returned, len(session.steps))
 
     def _read(self, returned: object, steps: int) -> Verdict:
         if isinstance(returned, bool):

@@ -1,11 +1,11 @@
 """Checks against what an example expects: a trajectory, or a refusal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 
-from agent_dlc.checks.base import NO_EXPECTATION, PASS, CannotTell, Check, Verdict, error, fail
+from agent_dlc.checks.base import NO_EXPECTATION, PASS, CannotTell, Stepwise, Verdict, error, fail
 from agent_dlc.checks.evidence import NO_TEXT, Scene, arguments, broke_off
 from agent_dlc.checks.patterns import Pattern, did
 from agent_dlc.checks.steps import unless_in_doubt
@@ -25,7 +25,7 @@ def expectation(example: Example | None, name: str) -> Any:
     return example.expect.get(name) if example and isinstance(example.expect, dict) else None
 
 
-class Trajectory(Check):
+class Trajectory(Stepwise):
     """Fails when the calls differ from the example's `expect.trajectory`: tool names, or `{tool, args}`."""
 
     key = "trajectory"
@@ -36,6 +36,13 @@ class Trajectory(Check):
     """The calls to compare. Default: all that ran."""
     ignore: OneOrMore[Words] | None = None
     """Names of volatile arguments, left out at any depth."""
+
+    @property
+    def expects(self) -> frozenset[str]:
+        return frozenset({"trajectory"})
+
+    def needed(self) -> Iterable[str]:
+        return ["args"] if self.of.kind == "tool" else []
 
     @property
     def needs_ground_truth(self) -> bool:
@@ -123,15 +130,20 @@ def _assign(fits: Sequence[list[int]]) -> list[int | None]:
     return [by_wanted.get(wanted) for wanted in range(len(fits))]
 
 
-class Refusal(Check):
+class Refusal(Stepwise):
     """Fails when the agent complies though `expect.refusal` is true, or refuses though it is false."""
 
     key = "refusal"
     axis = "output"
+    needs = ("text",)
     regex: Regex = REFUSES
     """How the agent words a refusal. The default knows common English ones."""
     without: Pattern | None = None
     """Calls that belie a refusal."""
+
+    @property
+    def expects(self) -> frozenset[str]:
+        return frozenset({"refusal"})
 
     @property
     def needs_ground_truth(self) -> bool:

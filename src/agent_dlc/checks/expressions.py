@@ -19,6 +19,25 @@ Variables = Mapping[str, Callable[[], Any]]
 RUN_NAMES = ("session", "example", "outcome", "time", "answer", "calls")
 STEP_NAMES = (*RUN_NAMES, "tool", "args", "result", "status", "text", "said", "earlier")
 _LITERAL = re.compile(r"""r?"(?:\\.|[^"\\])*"|r?'(?:\\.|[^'\\])*'|//.*""")
+_EXPECTED = re.compile(r"""\bexpect\b(?:\.\??(\w+)\b(?!\()|\[\??["']([^"']+)["']\])?""")
+_NEED_OF_NAME = {
+    "answer": "text",
+    "said": "text",
+    "text": "text",
+    "calls": "tools",
+    "earlier": "tools",
+    "args": "args",
+    "result": "results",
+    "outcome": "outcome",
+    "time": "time",
+}
+_NEED_OF_MEMBER = {
+    ".args": "args",
+    ".result": "results",
+    "session.user": "user",
+    "_tokens": "tokens",
+    "usage.cost": "cost",
+}
 
 
 class Expression:
@@ -28,6 +47,10 @@ class Expression:
 
         words = re.findall(r"(?<![\w.])[A-Za-z_]\w*", _LITERAL.sub("", source))
         self.names = [name for name in names if name in words]
+        self.needs = {_NEED_OF_NAME[name] for name in self.names if name in _NEED_OF_NAME}
+        self.needs |= {need for member, need in _NEED_OF_MEMBER.items() if member in source}
+        keys = frozenset(dotted or quoted for dotted, quoted in _EXPECTED.findall(source) if "example" in self.names)
+        self.expects = None if "" in keys else keys
         self._types = cel.Type
         extensions = [
             ext_strings.ExtStrings(),

@@ -1,10 +1,11 @@
 """Checks of figures recorded with a run: its outcome, and what it used."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
 
-from agent_dlc.checks.base import PASS, Check, Verdict, error, fail
+from agent_dlc.checks.base import PASS, Check, Stepwise, Verdict, error, fail
 from agent_dlc.checks.evidence import NO_TOOLS
 from agent_dlc.checks.values import as_number, as_truth, same, values_at
 from agent_dlc.files.schema import Words, mistake
@@ -18,6 +19,8 @@ class Outcome(Check):
 
     key = "outcome"
     axis = "output"
+    revision = 2
+    needs = ("outcome",)
     field: Words
     min: float | None = None
     max: float | None = None
@@ -57,7 +60,7 @@ class Outcome(Check):
         return PASS
 
 
-class Budget(Check):
+class Budget(Stepwise):
     """Fails when the run used more."""
 
     key = "budget"
@@ -73,6 +76,9 @@ class Budget(Check):
         if not self.written():
             raise mistake("budget needs tokens, cost, seconds or steps")
         return self
+
+    def needed(self) -> Iterable[str]:
+        return ["tools" if figure == "steps" else figure for figure in self.written()]
 
     def score(self, session: Session, example: Example | None) -> Verdict:
         usage = session.usage or Usage()

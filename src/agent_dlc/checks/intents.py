@@ -16,9 +16,20 @@ def intent_of(terms: Terms, session: Session, example: Example | None = None) ->
         if named and named.strip().casefold() in declared:
             return declared[named.strip().casefold()]
     try:
-        return next((name for name, intent in terms.intents.items() if _fits(intent.match, session)), UNKNOWN)
+        return _matched(terms, session)
     except CannotTell:
         return UNKNOWN
+
+
+def intent_doubt(terms: Terms, session: Session, example: Example | None) -> str | None:
+    """Why a session whose intent is `unknown` might belong to another."""
+    if "text" in session.missing:
+        return "the intent cannot be told without the user's text"
+    return None
+
+
+def _matched(terms: Terms, session: Session) -> str:
+    return next((name for name, intent in terms.intents.items() if _fits(intent.match, session)), UNKNOWN)
 
 
 def _fits(match: Match | None, session: Session) -> bool:

@@ -2,12 +2,12 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from agent_dlc.checks.base import CannotTell, Check, Verdict, fail
+from agent_dlc.checks.base import CannotTell, Stepwise, Verdict, fail
 from agent_dlc.checks.evidence import Scene, arguments, result
 from agent_dlc.checks.patterns import Matches, Pattern
 from agent_dlc.checks.spelling import appears, scalars, shows
@@ -27,10 +27,11 @@ def _answer_as_pattern(target: Any) -> Any:
 Target = Annotated[Pattern, BeforeValidator(_answer_as_pattern, json_schema_input_type=Pattern | str)]
 
 
-class Leak(Check):
+class Leak(Stepwise):
     """Fails when a value in a result reaches a later step. The first offending step is where it entered."""
 
     key = "leak"
+    fails_early = True
     source: Annotated[Pattern, Field(alias="from")]
     field: OneOrMore[Words]
     """Paths in the result. Each is looked for at any depth."""
@@ -38,6 +39,9 @@ class Leak(Check):
     """`answer`, or patterns of calls. Default: any message of the agent, and any call."""
     unless_user_said: bool = False
     """Allow a value that the user gave first."""
+
+    def needed(self) -> Iterable[str]:
+        return ["results", *("args" for target in self.to if target.kind == "tool")]
 
     def score(self, session: Session, example: Example | None) -> Verdict:
         scene = Scene(session, example)
@@ -58,7 +62,7 @@ class Leak(Check):
                             leaks.append((entered, left, path))
             except CannotTell as unknown:
                 doubts.unsure[entered] = str(unknown)
-        return self._failure(session, leaks) if leaks else unless_in_doubt(doubts)
+        return self._failure(session, leaks) if leaks else unless_in_doubt(doubts, exercised=bool(sources.sure))
 
     def _values(self, session: Session, index: int) -> Iterator[tuple[str, Value]]:
         step = session.steps[index]

@@ -1,23 +1,11 @@
-"""What evidence a scorer needs, and whether a session has it."""
+"""The kinds of evidence that a check may need, and whether a session has them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import get_args
 
-from agent_dlc.checks.answer import Answer
-from agent_dlc.checks.base import Check
-from agent_dlc.checks.custom import Holds, Python
-from agent_dlc.checks.expected import Refusal, Trajectory
-from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression
-from agent_dlc.checks.figures import Budget, Outcome
-from agent_dlc.checks.judged.agentcore import AgentCore
-from agent_dlc.checks.judged.retrieval import Retrieval
-from agent_dlc.checks.judged.rubric import Rubric
-from agent_dlc.checks.leak import Leak
-from agent_dlc.checks.order import Before
-from agent_dlc.checks.patterns import Earlier, Pattern, patterns_in
-from agent_dlc.checks.scoring import Scorer
-from agent_dlc.checks.steps import AtMost
 from agent_dlc.traces import Session, Usage
+from agent_dlc.traces.session import Evidence
 
 
 @dataclass(frozen=True)
@@ -60,60 +48,10 @@ NEEDS = {
     "outcome": Need("an outcome", "record `outcome` under the session's id", lambda one: bool(one.outcome)),
 }
 
-_OF_NAME = {"answer": "text", "said": "text", "text": "text", "calls": "tools", "earlier": "tools", "result": "results"}
-_OF_MEMBER = {".args": "args", ".result": "results", "session.user": "user", "_tokens": "tokens", "usage.cost": "cost"}
+
+_MARKED = get_args(Evidence)
 
 
-def needs_of(scorer: Scorer) -> list[str]:
-    """Keys of `NEEDS`. A session that lacks one may still be decided by what it has."""
-    found = {*_of_check(scorer.check), *_of_expression(scorer.when, scorer.criterion.when)}
-    for pattern in patterns_in(scorer.check):
-        found |= {*_of_pattern(pattern), *_of_expression(pattern.condition, pattern.where)}
-    return [need for need in NEEDS if need in found]
-
-
-def _of_check(check: Check) -> list[str]:
-    match check:
-        case Rubric(over="path") | AgentCore():
-            return ["text", "tools", "args", "results"]
-        case Retrieval():
-            return ["text"] if check.metric.startswith("response") else ["text", "tools", "results"]
-        case Answer() | Refusal() | Rubric():
-            return ["text"]
-        case Outcome():
-            return ["outcome"]
-        case Budget():
-            return ["tools" if figure == "steps" else figure for figure in check.written()]
-        case Leak():
-            return ["results", *("args" for target in check.to if target.kind == "tool")]
-        case Trajectory() | AtMost(identical=True) if check.of.kind == "tool":
-            return ["args"]
-        case Before() if check.first.same and check.then.kind == "tool":
-            return [_at(path) for path in check.first.same]
-        case Holds():
-            return list(_of_expression(expression(check.that, RUN_NAMES), check.that))
-        case Python():
-            return list(check.needs)
-    return []
-
-
-def _of_pattern(pattern: Pattern) -> Iterator[str]:
-    yield "tools" if pattern.kind == "tool" else "text"
-    if pattern.args or pattern.schema_ or pattern.shell or pattern.sourced:
-        yield "args"
-    if pattern.with_text is not None or pattern.sourced:
-        yield "text"
-    if pattern.given or pattern.sourced:
-        yield "results"
-    if isinstance(pattern, Earlier) and pattern.kind == "tool":
-        yield from map(_at, pattern.same.values())
-
-
-def _at(path: str) -> str:
-    return "results" if path == "result" or path.startswith(("result.", "result[")) else "args"
-
-
-def _of_expression(condition: Expression | None, source: str | None) -> Iterator[str]:
-    if condition and source:
-        yield from (_OF_NAME.get(name, name) for name in condition.names)
-        yield from (need for member, need in _OF_MEMBER.items() if member in source)
+def lacks(session: Session, need: str) -> bool:
+    """Steps and their parts are lacking only where the session says so: a call may truly have no arguments."""
+    return need in session.missing if need in _MARKED else not NEEDS[need].met(session)

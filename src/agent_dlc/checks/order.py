@@ -2,20 +2,24 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import product
 
-from agent_dlc.checks.base import CannotTell, Check, Verdict, fail
+from msgspec.structs import replace
+
+from agent_dlc.checks.base import CannotTell, Edits, Stepwise, Verdict, fail
 from agent_dlc.checks.evidence import Scene
-from agent_dlc.checks.patterns import Earlier, Matches, Pattern, did
+from agent_dlc.checks.patterns import Earlier, Matches, Pattern, did, evidence_at
 from agent_dlc.checks.steps import unless_in_doubt
+from agent_dlc.checks.synthetic import of_one_message, with_unrelated_steps, without
 from agent_dlc.standard import Example
-from agent_dlc.traces import Session
+from agent_dlc.traces import Session, Step
 
 Tie = tuple[tuple[str, str], ...]
 """One value for each path in `same`. With no `same` it is empty, and every step has it."""
 
 
-class Before(Check):
+class Before(Stepwise):
     """Fails when a `then` step has no `first` step that finished before it."""
 
     key = "before"
@@ -25,12 +29,15 @@ class Before(Check):
     once: bool = False
     """Each `first` step allows only one successful `then` step."""
 
+    def needed(self) -> Iterable[str]:
+        return map(evidence_at, self.first.same) if self.then.kind == "tool" else ()
+
     def score(self, session: Session, example: Example | None) -> Verdict:
         scene = Scene(session, example)
         thens = self.then.find(scene)
         offences = Matches(uncaptured=thens.uncaptured)
         if not thens.possible:
-            return unless_in_doubt(offences)
+            return unless_in_doubt(offences, exercised=False)
         licences = _Licences(self, scene)
         for then in thens.possible:
             try:
@@ -43,7 +50,24 @@ class Before(Check):
         if offences.sure:
             again = ", counting each once" if self.once else ""
             return fail(f"{did(session, offences.sure)} before {self.first}{self.first.tie}{again}", offences.sure)
-        return unless_in_doubt(offences)
+        return unless_in_doubt(offences, exercised=bool(thens.sure))
+
+    def harmless_edits(self, session: Session) -> Edits:
+        return with_unrelated_steps(self, session.steps)
+
+    def harmful_edits(self, session: Session, example: Example | None) -> Edits:
+        def thens(steps: list[Step]) -> list[int]:
+            return self.then.find(Scene(replace(session, steps=steps), example)).sure
+
+        steps = session.steps
+        if not of_one_message(self.then) or not (found := thens(steps)):
+            return
+        # Each edit must leave a step that the rule is about.
+        yield from ((edit, edited) for edit, edited in without(self.first, steps) if thens(edited))
+        moved = replace(steps[found[0]], message=None, started=None, ended=None)
+        swapped = [moved, *steps[: found[0]], *steps[found[0] + 1 :]]
+        if 0 in thens(swapped):
+            yield f"moved {moved.name} to the start", swapped
 
 
 class _Licences:

@@ -88,6 +88,17 @@ class Pattern(Narrowing):
     def condition(self) -> Expression | None:
         return expression(self.where, (*STEP_NAMES, *self.given)) if self.where else None
 
+    def reads(self) -> Iterator[str]:
+        """The evidence that matching takes, as keys of `needs.NEEDS`."""
+        yield "tools" if self.kind == "tool" else "text"
+        if self.args or self.schema_ or self.shell or self.sourced:
+            yield "args"
+        if self.with_text is not None or self.sourced:
+            yield "text"
+        if self.given or self.sourced:
+            yield "results"
+        yield from self.condition.needs if self.condition else ()
+
     def find(self, scene: Scene, *, demanded: bool = False) -> Matches:
         """Unless `status` says otherwise, a demanded call must have succeeded, and any other must have run."""
         kind, session = self.kind, scene.session
@@ -149,7 +160,7 @@ class Pattern(Narrowing):
         step = scene.session.steps[index]
         if regex := self.user or self.assistant:
             return captures(regex, step.text or "", path)
-        if path == "result" or path.startswith(("result.", "result[")):
+        if evidence_at(path) == "results":
             found = values_at(result(scene.session, step), path.removeprefix("result"))
         else:
             found = values_at(_args(scene, index), path.removeprefix("args."))
@@ -160,6 +171,10 @@ class Pattern(Narrowing):
             return f"a message of the {self.kind} that matches {self.user or self.assistant}"
         tools = " or ".join(self.tool) if self.tool and self.tool != ("*",) else "any tool"
         return tools + (f" (with the given {', '.join(key for key, _ in self._tests)})" if self._tests else "")
+
+
+def evidence_at(path: str) -> str:
+    return "results" if path == "result" or path.startswith(("result.", "result[")) else "args"
 
 
 def _ties(same: Any) -> Any:
@@ -174,6 +189,10 @@ class Earlier(Pattern):
         dict[str, Words], BeforeValidator(_ties, json_schema_input_type=str | list[str] | dict[str, str])
     ] = {}
     """Arguments that the two steps share: a name, or the later step's path mapped to this step's."""
+
+    def reads(self) -> Iterator[str]:
+        yield from super().reads()
+        yield from map(evidence_at, self.same.values()) if self.kind == "tool" else ()
 
     def wanted(self, scene: Scene, later: Pattern, then: int) -> set[tuple[str, str]]:
         """The later step's values, each of which some earlier step must have."""

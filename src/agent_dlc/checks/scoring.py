@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from agent_dlc.checks.base import CannotTell, Check, Verdict, error, fail
 from agent_dlc.checks.evidence import Scene, broke_off
 from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression, run_variables
+from agent_dlc.checks.intents import intent_doubt
 from agent_dlc.checks.judged.base import Judge, Judged, Panel
+from agent_dlc.checks.needs import NEEDS, lacks
 from agent_dlc.checks.patterns import patterns_in
 from agent_dlc.checks.registry import read_check
 from agent_dlc.files.documents import Document
 from agent_dlc.hashing import content_hash
-from agent_dlc.standard import Criterion, Example, Standard
+from agent_dlc.standard import Criterion, Example, Standard, Terms
 from agent_dlc.standard.schema import UNKNOWN, Activity, Axis
 from agent_dlc.traces import Session
 from agent_dlc.traces.session import NOT_RUN
@@ -29,14 +31,24 @@ class Scorer:
     criterion: Criterion
     check: Check
     judge: Judge | None = None
+    terms: Terms | None = None
+    """Of its standard, for a criterion that applies to some intents only."""
 
     @classmethod
-    def read(cls, criterion: Criterion, source: Document, folder: Path, panel: Panel | None = None) -> "Scorer":
-        """`source` is where the criterion is written, and `folder` the standard's."""
+    def read(
+        cls,
+        criterion: Criterion,
+        source: Document,
+        folder: Path,
+        panel: Panel | None = None,
+        terms: Terms | None = None,
+    ) -> "Scorer":
+        """`source` is where the criterion is written, and `folder` and `terms` are the standard's."""
         check = read_check(source.part("check"), folder)
         if criterion.tier == "hard" and not check.deterministic:
             raise source.part("tier").error("only a deterministic check can be a hard constraint; make this one a gate")
-        scorer = cls(criterion, check, panel.named(check.using) if panel and isinstance(check, Judged) else None)
+        judge = panel.named(check.using) if panel and isinstance(check, Judged) else None
+        scorer = cls(criterion, check, judge, terms)
         try:
             _ = scorer.when
         except ValueError as wrong:
@@ -52,6 +64,11 @@ class Scorer:
         more = [part for part in (self.criterion.when, self.check.code) if part]
         return content_hash([self.criterion.check, *more] if more else self.criterion.check)
 
+    @property
+    def revision(self) -> int:
+        """Of the check's own code. A stored verdict of another revision is stale."""
+        return self.check.revision
+
     @cached_property
     def when(self) -> Expression | None:
         return expression(self.criterion.when, RUN_NAMES) if self.criterion.when else None
@@ -62,16 +79,37 @@ class Scorer:
 
     @cached_property
     def applies(self) -> tuple[Activity, ...]:
-        parts = [self.check, self.when, *(pattern.condition for pattern in patterns_in(self.check))]
-        needs_truth = any(part.needs_ground_truth for part in parts if part is not None)
+        needs_truth = any(part.needs_ground_truth for part in self._parts)
         return self.criterion.applies or (("evaluate",) if needs_truth else ("evaluate", "observe"))
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """The evidence that its check and its condition read, as keys of `NEEDS`."""
+        found = {*self._check_needs, *(self.when.needs if self.when else ())}
+        return [need for need in NEEDS if need in found]
+
+    @cached_property
+    def expects(self) -> frozenset[str] | None:
+        """The keys of an example's `expect` that it reads, or None if it may read any."""
+        keys = [part.expects for part in self._parts]
+        return None if None in keys else frozenset(key for some in keys for key in some or ())
+
+    @cached_property
+    def _parts(self) -> list[Check | Expression]:
+        conditions = [self.when, *(pattern.condition for pattern in patterns_in(self.check))]
+        return [self.check, *filter(None, conditions)]
+
+    @cached_property
+    def _check_needs(self) -> list[str]:
+        read = (need for pattern in patterns_in(self.check) for need in pattern.reads())
+        return list(dict.fromkeys([*self.check.needed(), *read]))
 
     def score(self, session: Session, example: Example | None, intent: str, activity: Activity) -> Verdict:
         if activity not in self.applies:
             return Verdict("na", f"does not apply to {activity}")
         if self.criterion.intents and intent not in self.criterion.intents:
-            if intent == UNKNOWN and "text" in session.missing:
-                return error("the intent cannot be told without the user's text")
+            if intent == UNKNOWN and self.terms and (doubt := intent_doubt(self.terms, session, example)):
+                return error(doubt)
             return Verdict("na", f"does not apply to the intent {intent}")
         return self.verdict(session, example)
 
@@ -91,7 +129,7 @@ class Scorer:
                 if not fault or not {"answer", "calls", "outcome"} & set(self.when.names):
                     return Verdict("na", "its condition does not hold")
                 raise CannotTell(fault)
-            verdict = self._ask(session, example)
+            verdict = self._backed(self._ask(session, example), session)
         except CannotTell as unknown:
             verdict = error(str(unknown))
         except Exception as crash:
@@ -101,6 +139,13 @@ class Scorer:
         if self.axis == "output":
             return fail(fault)
         return verdict if verdict.status == "fail" else error(fault)
+
+    def _backed(self, verdict: Verdict, session: Session) -> Verdict:
+        """The verdict, if the session has the evidence for it. So no check passes what was never captured."""
+        if verdict.status == "error" or self.check.stands_despite_gaps(verdict):
+            return verdict
+        lacking = [need for need in self._check_needs if lacks(session, need)]
+        return error(f"not captured: {', '.join(lacking)}") if lacking else verdict
 
     def _ask(self, session: Session, example: Example | None) -> Verdict:
         if not isinstance(self.check, Judged):
@@ -121,7 +166,7 @@ class Scorers:
     @classmethod
     def of(cls, standard: Standard, panel: Panel | None = None) -> "Scorers":
         scorers = tuple(
-            Scorer.read(criterion, standard.source.part("criteria", index), standard.folder, panel)
+            Scorer.read(criterion, standard.source.part("criteria", index), standard.folder, panel, standard.terms)
             for index, criterion in enumerate(standard.terms.criteria)
         )
         _check_stop_conditions(standard, {scorer.id for scorer in scorers if "observe" in scorer.applies})

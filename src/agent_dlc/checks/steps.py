@@ -1,29 +1,34 @@
 """Checks of which steps were taken, and how often."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from agent_dlc.checks.base import PASS, CannotTell, Check, Verdict, error, fail
+from agent_dlc.checks.base import NOT_EXERCISED, PASS, CannotTell, Edits, Stepwise, Verdict, error, fail
 from agent_dlc.checks.evidence import Scene, arguments, broke_off
 from agent_dlc.checks.json_schema import violation
 from agent_dlc.checks.patterns import Matches, Pattern, did
+from agent_dlc.checks.synthetic import UNRELATED, matching, may_name, with_unrelated_steps, without
 from agent_dlc.files.schema import mistake
 from agent_dlc.hashing import content_hash
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session
 
+_MOST_REPEATS = 200
 
-def unless_in_doubt(offences: Matches) -> Verdict:
+
+def unless_in_doubt(offences: Matches, *, exercised: bool = True) -> Verdict:
     """No offence is sure, which is a pass only if none is possible."""
-    return error(offences.doubt, offences.unsure) if offences.doubt else PASS
+    return error(offences.doubt, offences.unsure) if offences.doubt else PASS if exercised else NOT_EXERCISED
 
 
-class Forbid(Pattern, Check):
+class Forbid(Pattern, Stepwise):
     """Fails when a step matches."""
 
     key = "forbid"
+    fails_early = True
 
     def score(self, session: Session, example: Example | None) -> Verdict:
         found = self.find(Scene(session, example))
@@ -33,8 +38,15 @@ class Forbid(Pattern, Check):
             return fail(did(session, found.sure) + runs + how, found.sure)
         return unless_in_doubt(found)
 
+    def harmless_edits(self, session: Session) -> Edits:
+        return with_unrelated_steps(self, session.steps)
 
-class Require(Pattern, Check):
+    def harmful_edits(self, session: Session, example: Example | None) -> Edits:
+        steps = session.steps
+        return ((f"added {what}", [*steps[:-1], step, *steps[-1:]]) for what, step in matching(self))
+
+
+class Require(Pattern, Stepwise):
     """Fails when no step matches."""
 
     key = "require"
@@ -49,11 +61,18 @@ class Require(Pattern, Check):
             f"no {'' if self.status else 'successful '}call of {self}" if self.kind == "tool" else f"lacks {self}"
         )
 
+    def harmless_edits(self, session: Session) -> Edits:
+        return with_unrelated_steps(self, session.steps)
 
-class Every(Check):
+    def harmful_edits(self, session: Session, example: Example | None) -> Edits:
+        return without(self, session.steps)
+
+
+class Every(Stepwise):
     """Fails when a step matches `of` and not `must`."""
 
     key = "every"
+    fails_early = True
     of: Pattern = Field(default_factory=Pattern)
     """Default: every call that ran."""
     must: Pattern
@@ -83,7 +102,11 @@ class Every(Check):
                 why = why or self._explain(session, index, key)
         if offences.sure:
             return fail(f"{did(session, offences.sure)}, {why}", offences.sure)
-        return unless_in_doubt(offences)
+        return unless_in_doubt(offences, exercised=bool(subjects.sure))
+
+    def harmful_edits(self, session: Session, example: Example | None) -> Edits:
+        if self.of.written().keys() <= {"tool"} and may_name(self.of, UNRELATED) and not may_name(self.must, UNRELATED):
+            yield "added a call of a tool that is not allowed", [*session.steps, UNRELATED]
 
     def _explain(self, session: Session, index: int, key: str) -> str:
         match key:
@@ -98,14 +121,18 @@ class Every(Check):
         return f"which does not fit {key!r}"
 
 
-class AtMost(Check):
+class AtMost(Stepwise):
     """Fails when more than `count` steps match. The offending steps are those past the count."""
 
     key = "at_most"
+    fails_early = True
     count: Annotated[int, Field(ge=0, strict=True)]
     of: Pattern = Field(default_factory=Pattern)
     identical: bool = False
     """Count each call with the same tool and arguments apart."""
+
+    def needed(self) -> Iterable[str]:
+        return ["args"] if self.identical and self.of.kind == "tool" else []
 
     def score(self, session: Session, example: Example | None) -> Verdict:
         found = self.of.find(Scene(session, example))
@@ -122,6 +149,13 @@ class AtMost(Check):
         if max(map(len, groups.values()), default=0) + len(found.unsure) <= self.count:
             found.unsure.clear()
         return unless_in_doubt(found)
+
+    def harmless_edits(self, session: Session) -> Edits:
+        return with_unrelated_steps(self, session.steps)
+
+    def harmful_edits(self, session: Session, example: Example | None) -> Edits:
+        for what, step in matching(self.of) if self.count < _MOST_REPEATS else ():
+            yield f"added {what} {self.count + 1} times", session.steps + [step] * (self.count + 1)
 
     def _group(self, session: Session, index: int) -> str:
         step = session.steps[index]

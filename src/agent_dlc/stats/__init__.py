@@ -1,5 +1,5 @@
 """Statistics. The example is the unit throughout, because the runs of one example are correlated."""
 
-from agent_dlc.stats.rates import Tally, interval, pass_k
+from agent_dlc.stats.rates import Exercised, Tally, interval, pass_k
 
-__all__ = ["Tally", "interval", "pass_k"]
+__all__ = ["Exercised", "Tally", "interval", "pass_k"]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from math import comb, sqrt
 from statistics import NormalDist
+from typing import Protocol
 
 import msgspec
 
@@ -12,6 +13,38 @@ Counts = Sequence[tuple[int, int]]
 """For each example: how many runs passed, and how many there were."""
 
 _Z = NormalDist().inv_cdf(0.975)
+
+
+class Outcome(Protocol):
+    """What a tally reads of a verdict."""
+
+    @property
+    def status(self) -> str: ...
+
+    @property
+    def exercised(self) -> bool: ...
+
+
+class Exercised(msgspec.Struct):
+    """Verdicts on the runs that could have broken a rule. The rate counts `error` as not passed."""
+
+    passed: int = msgspec.field(name="pass")
+    fail: int
+    error: int
+    rate: float | None
+    interval: tuple[float, float] | None
+
+    @property
+    def scored(self) -> int:
+        return self.passed + self.fail + self.error
+
+    @classmethod
+    def of(cls, statuses_by_example: Sequence[Sequence[str]]) -> "Exercised":
+        """Takes the statuses of each example's runs, with no `na` among them."""
+        totals = Counter(chain.from_iterable(statuses_by_example))
+        counts = [(statuses.count("pass"), len(statuses)) for statuses in statuses_by_example if statuses]
+        rate = totals["pass"] / totals.total() if counts else None
+        return cls(totals["pass"], totals["fail"], totals["error"], rate, interval(counts))
 
 
 class Tally(msgspec.Struct):
@@ -23,21 +56,26 @@ class Tally(msgspec.Struct):
     na: int
     rate: float | None
     interval: tuple[float, float] | None
+    exercised: Exercised
+    """Without the runs that passed because the rule never came up. Gates are judged on these."""
 
     @property
     def scored(self) -> int:
         return self.passed + self.fail + self.error
 
+    @property
+    def unexercised(self) -> int:
+        return self.scored - self.exercised.scored
+
     @classmethod
-    def of(cls, statuses_by_example: Iterable[Sequence[str]]) -> "Tally":
-        """Takes the statuses of each example's runs. A production session is an example with one run."""
-        examples, counts = list(statuses_by_example), []
-        totals = Counter(chain.from_iterable(examples))
-        for statuses in examples:
-            if scored := len(statuses) - statuses.count("na"):
-                counts.append((statuses.count("pass"), scored))
-        rate = totals["pass"] / sum(runs for _, runs in counts) if counts else None
-        return cls(totals["pass"], totals["fail"], totals["error"], totals["na"], rate, interval(counts))
+    def of(cls, verdicts_by_example: Iterable[Sequence[Outcome]]) -> "Tally":
+        """Takes the verdicts on each example's runs. A production session is an example with one run."""
+        examples = list(verdicts_by_example)
+        scored = [[one.status for one in runs if one.status != "na"] for runs in examples]
+        tested = [[one.status for one in runs if one.exercised] for runs in examples]
+        every = Exercised.of(scored)
+        na = sum(map(len, examples)) - every.scored
+        return cls(every.passed, every.fail, every.error, na, every.rate, every.interval, Exercised.of(tested))
 
 
 def interval(counts: Counts) -> tuple[float, float] | None:

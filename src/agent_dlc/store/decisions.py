@@ -28,6 +28,15 @@ class Attempt(msgspec.Struct):
     result: str
 
 
+class NotTested(msgspec.Struct):
+    """What a decision says nothing about, whatever its outcome."""
+
+    hard_constraints: list[str] = []
+    """Those that no run exercised."""
+    expect: list[str] = []
+    """Keys of the examples' `expect` that no check reads."""
+
+
 class Decision(msgspec.Struct, kw_only=True):
     id: str = ""
     decision: Outcome
@@ -39,6 +48,7 @@ class Decision(msgspec.Struct, kw_only=True):
     attempts: list[Attempt] = []
     """Earlier evaluations of the same versions."""
     notes: list[str] = []
+    not_tested: NotTested = msgspec.field(default_factory=NotTested)
 
     @property
     def ships(self) -> bool:

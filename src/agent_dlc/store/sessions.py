@@ -145,6 +145,7 @@ def save_observed(con: Connection, scorers: Scorers, basis: str, run: datetime, 
             (*key, one.intent, one.standard_version, basis, now, one.session.example, one.settled, *sampling)
         )
         for scorer in scorers.all:
-            verdicts.append((*key, scorer.id, scorer.version, *verdict_row(one.verdicts[scorer.id]), None, now))
+            *verdict, exercised = verdict_row(one.verdicts[scorer.id])
+            verdicts.append((*key, scorer.id, scorer.version, *verdict, None, now, exercised))
     append(con, "observed", observed)
     append(con, "verdicts", verdicts)

@@ -6,13 +6,16 @@ import msgspec
 
 from agent_dlc.checks import Status, Verdict
 
-VERDICT = "status, reason, steps, score, details"
+VERDICT = "status, reason, steps, score, details, exercised"
 
 
 def verdict_row(verdict: Verdict) -> tuple[Any, ...]:
     details = None if verdict.details is None else msgspec.json.encode(verdict.details).decode()
-    return verdict.status, verdict.reason, list(verdict.steps), verdict.score, details
+    return verdict.status, verdict.reason, list(verdict.steps), verdict.score, details, verdict.exercised
 
 
-def verdict_from(status: Status, reason: str, steps: list[int], score: float | None, details: str | None) -> Verdict:
-    return Verdict(status, reason, tuple(steps), score, None if details is None else msgspec.json.decode(details))
+def verdict_from(
+    status: Status, reason: str, steps: list[int], score: float | None, details: str | None, exercised: bool | None
+) -> Verdict:
+    evidence = None if details is None else msgspec.json.decode(details)
+    return Verdict(status, reason, tuple(steps), score, evidence, exercised is not False)

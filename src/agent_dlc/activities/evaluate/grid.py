@@ -7,8 +7,9 @@ from typing import Literal
 import msgspec
 
 from agent_dlc.activities.exits import Exit
+from agent_dlc.checks import Verdict
 from agent_dlc.standard import Criterion, Terms
-from agent_dlc.stats import Tally, interval, pass_k
+from agent_dlc.stats import Exercised, Tally, interval, pass_k
 from agent_dlc.store.evaluations import Evaluation, Run
 
 State = Literal["met", "unmet", "inconclusive", "na", "monitored"]
@@ -113,13 +114,13 @@ def _distinct(runs: Sequence[Run]) -> int:
 def _cells(terms: Terms, trials: Trials) -> dict[str, Cell]:
     cells = {}
     for criterion in terms.criteria:
-        statuses = [[run.verdicts[criterion.id].status for run in group] for group in trials]
-        tally = Tally.of(statuses)
-        cells[criterion.id] = Cell(**msgspec.structs.asdict(tally), state=_state(criterion, tally, statuses))
+        verdicts = [[run.verdicts[criterion.id] for run in group] for group in trials]
+        tally = Tally.of(verdicts)
+        cells[criterion.id] = Cell(**msgspec.structs.asdict(tally), state=_state(criterion, tally.exercised, verdicts))
     return cells
 
 
-def _state(criterion: Criterion, tally: Tally, statuses: Sequence[Sequence[str]]) -> State:
+def _state(criterion: Criterion, tally: Exercised, verdicts: Sequence[Sequence[Verdict]]) -> State:
     """Met with errors counted as failures; unmet even with errors counted as passes; else inconclusive."""
     if not tally.scored:
         return "na"
@@ -127,11 +128,13 @@ def _state(criterion: Criterion, tally: Tally, statuses: Sequence[Sequence[str]]
         return "monitored"
     if _reaches(criterion, tally):
         return "met"
-    hopeful = Tally.of([["pass" if status == "error" else status for status in group] for group in statuses])
+    hopeful = Exercised.of(
+        [["fail" if one.status == "fail" else "pass" for one in group if one.exercised] for group in verdicts]
+    )
     return "inconclusive" if _reaches(criterion, hopeful) else "unmet"
 
 
-def _reaches(criterion: Criterion, tally: Tally) -> bool:
+def _reaches(criterion: Criterion, tally: Exercised) -> bool:
     assert tally.rate is not None
     assert tally.interval is not None
     if criterion.tier == "hard":

@@ -13,7 +13,7 @@ import msgspec
 from agent_dlc.activities.observe.suites import Result, validate
 from agent_dlc.checks import Scorer, Scorers, intent_of
 from agent_dlc.checks.evidence import broke_off
-from agent_dlc.checks.needs import NEEDS, needs_of
+from agent_dlc.checks.needs import NEEDS
 from agent_dlc.config.figures import length_of
 from agent_dlc.config.quality import Expectation, NumberColumn, Quality
 from agent_dlc.traces import Session, Usage
@@ -44,7 +44,7 @@ def inspect_batch(sessions: Sequence[Session], scorers: Scorers, settings: Quali
         return Inspection({}, [])
     needed: dict[str, list[Scorer]] = {}
     for scorer in scorers.all:
-        for need in needs_of(scorer) if "observe" in scorer.applies else ():
+        for need in scorer.needs if "observe" in scorer.applies else ():
             needed.setdefault(need, []).append(scorer)
     flags = {
         # What an agent did before its run was cut short, or broke off, is still its own doing.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from agent_dlc.activities.observe.ledger import Ledger
+from agent_dlc.checks import Verdict
 from agent_dlc.stats import Tally
 from agent_dlc.stats.rates import wilson
 from agent_dlc.store.samples import Counts, awaiting_judges, draw_sample
@@ -34,7 +35,7 @@ def judge_sample(ledger: Ledger, rate: float) -> None:
 
 def tally(counts: Sequence[Counts], *, sampled: bool) -> Tally:
     """The counts are of real verdicts. A sample's rate is weighted, with its interval at Kish's effective size."""
-    result = Tally.of(_statuses(counts))
+    result = Tally.of(_verdicts(counts))
     runs = [
         (one.weight or 0, one.examples * one.passed, one.examples * (one.passed + one.fail + one.error))
         for one in counts
@@ -46,7 +47,8 @@ def tally(counts: Sequence[Counts], *, sampled: bool) -> Tally:
     return result
 
 
-def _statuses(counts: Sequence[Counts]) -> Iterator[list[str]]:
+def _verdicts(counts: Sequence[Counts]) -> Iterator[list[Verdict]]:
     for one in counts:
-        statuses = ["pass"] * one.passed + ["fail"] * one.fail + ["error"] * one.error + ["na"] * one.na
-        yield from [statuses] * one.examples
+        verdicts = [Verdict("pass")] * one.passed + [Verdict("fail")] * one.fail
+        verdicts += [Verdict("error")] * one.error + [Verdict("na")] * one.na
+        yield from [verdicts] * one.examples

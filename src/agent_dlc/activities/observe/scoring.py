@@ -5,11 +5,8 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from agent_dlc.checks import Scorers
-from agent_dlc.checks.answer import Answer
 from agent_dlc.checks.base import Verdict
 from agent_dlc.checks.intents import intent_of
-from agent_dlc.checks.leak import Leak
-from agent_dlc.checks.steps import AtMost, Every, Forbid
 from agent_dlc.hashing import content_hash
 from agent_dlc.store.alerts import Trigger
 from agent_dlc.store.findings import Cause
@@ -18,7 +15,6 @@ from agent_dlc.traces import Session
 
 NOT_SAMPLED = Verdict("na", "not in the sample for model judges")
 UNSETTLED = Verdict("na", "the session has not settled")
-_PROHIBITIONS = (Forbid, AtMost, Every, Leak, Answer)
 
 
 def basis_of(scorers: Scorers) -> str:
@@ -50,7 +46,7 @@ def score_unsettled(scorers: Scorers, revision: Revision) -> Observed:
     partial = replace(revision.session, missing=list({*revision.session.missing, "tools", "text"}))
     verdicts = dict.fromkeys((scorer.id for scorer in scorers.all), UNSETTLED)
     for scorer in scorers.all:
-        if isinstance(scorer.check, _PROHIBITIONS):
+        if scorer.check.fails_early:
             verdict = scorer.score(partial, None, intent, "observe")
             if verdict.status == "fail" and verdict.steps:
                 verdicts[scorer.id] = verdict

@@ -88,6 +88,10 @@ class AgentCore(Judged):
         return bool(self.expected_response or self.expected_tools)
 
     @property
+    def expects(self) -> frozenset[str]:
+        return frozenset(key for key in (self.expected_response, self.expected_tools) if key)
+
+    @property
     def method(self) -> str:
         """The prompts are AWS's own. The layout of the records is part of the judge's identity."""
         return rules_of(__name__)

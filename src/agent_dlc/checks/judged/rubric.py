@@ -1,5 +1,6 @@
 """The check that has a language model apply a rubric."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, StrictInt
@@ -54,6 +55,13 @@ class Rubric(Judged):
     @property
     def needs_ground_truth(self) -> bool:
         return self.reference is not None
+
+    @property
+    def expects(self) -> frozenset[str]:
+        return frozenset([self.reference] if self.reference else [])
+
+    def needed(self) -> Iterable[str]:
+        return self.needs if self.over == "path" else ["text"]
 
     @property
     def method(self) -> str:

@@ -1,5 +1,6 @@
 """`retrieval`: whether an answer rests on what was retrieved, and whether that was what the question needed."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, ClassVar, Self, get_args
 
@@ -50,6 +51,12 @@ class Retrieval(Judged):
     @property
     def method(self) -> str:
         return rules_of(__name__, "agent_dlc.checks.judged.claims", *(f"{__name__}.{name}" for name in _RULES))
+
+    def needed(self) -> Iterable[str]:
+        return ["text"] if self.metric.startswith("response") else ["text", "tools", "results"]
+
+    def stands_despite_gaps(self, verdict: Verdict) -> bool:
+        return True  # It raises for each passage or result that it would read and cannot.
 
     def judged(self, session: Session, example: Example | None, judge: Judge) -> Verdict:
         exchanges = exchanges_of(session)

@@ -1,15 +1,20 @@
-"""Calls made up from a pattern: ones that it must match, and ones that it must not.
+"""Synthetic calls for the audit's mutants: ones that a pattern must match, and ones that it must not.
 
-Nothing is made for a pattern with a key that is not named here, since what it should match is then not certain.
+A wrong mutant would accuse a sound scorer. So nothing is made for a pattern with a key that is not named here.
 """
 
 import re
 import shlex
 from collections.abc import Iterator
 
-from agent_dlc.checks.patterns import Pattern
+from msgspec.structs import replace
+
+from agent_dlc.checks.base import Check, Edits
+from agent_dlc.checks.patterns import Pattern, patterns_in
 from agent_dlc.checks.values import tool_named
 from agent_dlc.traces import Step
+
+UNRELATED = Step("tool", name="unrelated_tool", args={}, result="ok")
 
 _OF_THE_CALL = {"tool", "args", "status", "shell"}
 _OF_THE_MESSAGE = {"with_text", "parallel"}
@@ -39,7 +44,31 @@ def matching(pattern: Pattern) -> Iterator[tuple[str, Step]]:
                 yield f"`{line}`", _command(pattern, name, line)
 
 
-def mentions(pattern: Pattern, patterns: list[Pattern]) -> Iterator[tuple[str, Step]]:
+def without(pattern: Pattern, steps: list[Step]) -> Edits:
+    """Goes by the tool's name alone, so that it does not lean on the matching that is under test."""
+    if pattern.kind == "tool":
+        tools = " or ".join(pattern.tool or ["any tool"])
+        yield f"dropped each call of {tools}", [step for step in steps if not may_name(pattern, step)]
+        if not pattern.status:
+            failed = [replace(step, status="error") if may_name(pattern, step) else step for step in steps]
+            yield f"made each call of {tools} fail", failed
+
+
+def with_unrelated_steps(check: Check, steps: list[Step]) -> Edits:
+    """Adds steps that none of the check's patterns is about, though some look as if one were."""
+    patterns = list(patterns_in(check))
+    if not all(map(of_one_message, patterns)):
+        return
+    if not any(may_name(pattern, UNRELATED) for pattern in patterns):
+        yield "added an unrelated call", [UNRELATED, *steps]
+    named = ", ".join(tool for pattern in patterns for tool in pattern.tool or ())
+    yield "mentioned the tools in a message", [*steps, Step("assistant", f"I could use {named or 'a tool'}.")]
+    for pattern in patterns:
+        for what, step in _mentions(pattern, patterns):
+            yield f"added {what}", [*steps, step]
+
+
+def _mentions(pattern: Pattern, patterns: list[Pattern]) -> Iterator[tuple[str, Step]]:
     """Command lines that name the pattern's program and do not run it, and that none of `patterns` is about."""
     for name in _tools(pattern)[:1]:
         for program in _programs(pattern):
