@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from agent_dlc.files.code import FUNCTION
-from agent_dlc.files.schema import Model, OneOrMore, Words
+from agent_dlc.files.schema import Model, OneOrMore, Words, mistake
 
 PartName = Literal["prompts", "tools", "model", "retrieval", "memory", "code"]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
@@ -65,11 +65,20 @@ class AgentSettings(Model):
     """What the command reads, if not just the user's text."""
     http: Http | None = None
     agentcore: AgentCore | None = None
+    version: Words | None = None
+    """Any text, such as a commit or an image tag. Change it when an agent that runs elsewhere has changed."""
     timeout: Seconds = 300
     """For one turn."""
     traces: Traces | Literal[False] = Traces()
     side_effects: Literal["none", "sandboxed", "real"] = "real"
     """With `real`, only examples marked `safe` are run."""
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _as_typed(cls, version: Any) -> Any:
+        if isinstance(version, float):
+            raise mistake("put the version in quotes: as numbers, 1.1 and 1.10 are the same")
+        return version
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
