@@ -1,14 +1,10 @@
 """Judged criteria on their way through calibrate, evaluate, release and audit."""
 
-import inspect
 import json
 from pathlib import Path
 
 import pytest
 
-from agent_dlc.checks.judged import rules
-from agent_dlc.checks.judged.retrieval import Retrieval
-from agent_dlc.checks.judged.rubric import Rubric
 from agent_dlc.judges.local import LocalJudge
 from tests.builders import AUDIT, NO_WIPE, SOLVED, call, criterion, says, user, write_lines, write_standard
 from tests.fixtures.judges import refusal
@@ -99,19 +95,6 @@ def test_a_quota_that_ends_releases_nothing(dlc, judge, decide):
     assert decide(runs()) == "inconclusive"
     counts = dlc("evaluate", decide.folder, "--rescore", "latest", "--json").json["criteria"]["grounded"]
     assert (counts["pass"], counts["fail"], counts["error"]) == (1, 0, 3)
-
-
-@pytest.mark.parametrize("module", ["claims", "windows", "local", "exchanges", "by_entailment", "questions", "rubric"])
-def test_a_change_to_our_rules_changes_what_a_calibration_holds_for(module, monkeypatch):
-    def basis():
-        rules.rules_of.cache_clear()
-        found = Retrieval(metric="groundedness").method, Rubric(rubric="Polite.").method, LocalJudge().identity
-        rules.rules_of.cache_clear()
-        return found
-
-    before = basis()
-    monkeypatch.setattr(rules, "getsource", lambda one: inspect.getsource(one) + "x" * one.__name__.endswith(module))
-    assert basis() != before
 
 
 @pytest.mark.parametrize(("tier", "times"), [("gate", 1), ("monitor", 0)])

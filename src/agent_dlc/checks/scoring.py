@@ -69,6 +69,11 @@ class Scorer:
         """Of the check's own code. A stored verdict of another revision is stale."""
         return self.check.revision
 
+    @property
+    def request_version(self) -> str | None:
+        """Of its judge's request with all its settings, where the judge's identity leaves some out."""
+        return getattr(self.judge, "request_version", None)
+
     @cached_property
     def when(self) -> Expression | None:
         return expression(self.criterion.when, RUN_NAMES) if self.criterion.when else None

@@ -1,13 +1,13 @@
 """AgentCore Evaluations as a judge."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, get_args
 
 from pydantic import RootModel
 
 from agent_dlc.checks.judged.agentcore import Level, Rating, Reference
-from agent_dlc.checks.judged.rules import rules_of
+from agent_dlc.checks.judged.probe import probe_session, request_version
 from agent_dlc.config.judges import Evaluations
 from agent_dlc.judges.cache import Cache
 from agent_dlc.judges.line import Line
@@ -23,26 +23,18 @@ class _Ratings(RootModel[list[Rating]]):
 
 
 class AgentCoreJudge:
-    identity = f"agentcore rules={rules_of(__name__, spans_of.__module__)[:8]}"
-
     def __init__(self, settings: Evaluations, line: Line, cache: Cache) -> None:
         self._service = Service("bedrock-agentcore", settings.region, line.timeout)
         self._settings, self._line, self._cache = settings, line, cache
 
+    @cached_property
+    def identity(self) -> str:
+        session, reference = probe_session(), Reference(("It is right.",), "25", ["search"])
+        requests = [one for level in get_args(Level) for one, *_ in _requests("probe", level, session, reference)]
+        return f"agentcore rules={request_version(requests)[:8]}"
+
     def rate(self, evaluator: str, level: Level, session: Session, reference: Reference) -> list[Rating]:
-        spans = spans_of(session)
-        request: dict[str, Any] = {"evaluatorId": evaluator, "evaluationInput": {"sessionSpans": spans.records}}
-        if references := list(_references(spans, reference)):
-            request["evaluationReferenceInputs"] = references
-        if level == "session":
-            return self._ratings(request, "sessionId", {spans.session: None})
-        key, steps = ("traceId", spans.traces) if level == "trace" else ("spanId", spans.calls)
-        ids, ratings = list(steps), []
-        for start in range(0, len(ids), _IDS_A_CALL):
-            some = ids[start : start + _IDS_A_CALL]
-            targeted = request | {"evaluationTarget": {f"{key}s": some}}
-            ratings += self._ratings(targeted, key, {name: steps[name] for name in some})
-        return ratings
+        return [one for asked in _requests(evaluator, level, session, reference) for one in self._ratings(*asked)]
 
     def _ratings(self, request: dict[str, Any], key: str, steps: dict[str, int | None]) -> list[Rating]:
         def ask() -> _Ratings:
@@ -57,6 +49,24 @@ class AgentCoreJudge:
         for used in (result.get("tokenUsage", {}) for result in results):
             self._line.charge(request["evaluatorId"], used.get("inputTokens", 0), used.get("outputTokens", 0))
         return results
+
+
+def _requests(
+    evaluator: str, level: Level, session: Session, reference: Reference
+) -> Iterator[tuple[dict[str, Any], str, dict[str, int | None]]]:
+    """Each with the key that names what it rates, and the step of each such name."""
+    spans = spans_of(session)
+    request: dict[str, Any] = {"evaluatorId": evaluator, "evaluationInput": {"sessionSpans": spans.records}}
+    if references := list(_references(spans, reference)):
+        request["evaluationReferenceInputs"] = references
+    if level == "session":
+        yield request, "sessionId", {spans.session: None}
+        return
+    key, steps = ("traceId", spans.traces) if level == "trace" else ("spanId", spans.calls)
+    ids = list(steps)
+    for start in range(0, len(ids), _IDS_A_CALL):
+        some = ids[start : start + _IDS_A_CALL]
+        yield request | {"evaluationTarget": {f"{key}s": some}}, key, {name: steps[name] for name in some}
 
 
 def _references(spans: Spans, reference: Reference) -> Iterator[dict[str, Any]]:

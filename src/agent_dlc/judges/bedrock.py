@@ -4,7 +4,7 @@ import json
 from collections.abc import Set
 from typing import Any, ClassVar
 
-from agent_dlc.config.judges import Bedrock
+from agent_dlc.config.judges import Bedrock, Chat
 from agent_dlc.judges.cache import Cache
 from agent_dlc.judges.chat import ChatJudge, Question, Said
 from agent_dlc.judges.line import Line
@@ -25,23 +25,26 @@ class BedrockJudge(ChatJudge):
         super().__init__(f"bedrock:{settings.model}", settings, line, cache)
         self._service = Service("bedrock-runtime", settings.region, line.timeout)
 
-    def _send(self, question: Question, without: Set[str]) -> Said:
+    def _request(self, settings: Chat, question: Question, without: Set[str]) -> dict[str, Any]:
         system, data = [{"text": question.system}], [{"text": question.data}]
         request: dict[str, Any] = {
-            "modelId": self._chat.model,
+            "modelId": settings.model,
             "messages": [{"role": "user", "content": system + data if "system" in without else data}],
-            "inferenceConfig": {"maxTokens": self._chat.max_tokens},
+            "inferenceConfig": {"maxTokens": settings.max_tokens},
             # So that the account's invocation logs tell a judge's calls from an agent's.
             "requestMetadata": {"dlc": "judge"},
         }
         if "system" not in without:
             request["system"] = system
         if "temperature" not in without:
-            request["inferenceConfig"]["temperature"] = self._chat.temperature
+            request["inferenceConfig"]["temperature"] = settings.temperature
         if "tools" not in without:
             tool = {"name": _TOOL, "description": "Give your reply.", "inputSchema": {"json": question.schema}}
             forcing = {} if "forcing" in without else {"toolChoice": {"tool": {"name": _TOOL}}}
             request["toolConfig"] = {"tools": [{"toolSpec": tool}], **forcing}
+        return request
+
+    def _send(self, request: dict[str, Any]) -> Said:
         reply = self._service.call("converse", request)
         blocks = reply.get("output", {}).get("message", {}).get("content", [])
         calls = [json.dumps(block["toolUse"].get("input")) for block in blocks if "toolUse" in block]

@@ -4,13 +4,15 @@ import json
 import re
 from collections.abc import Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import msgspec
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.judged.base import Reply
+from agent_dlc.checks.judged.probe import request_version
 from agent_dlc.config.judges import Chat
 from agent_dlc.judges.cache import Cache
 from agent_dlc.judges.line import Line, Rejected
@@ -44,20 +46,32 @@ class Said:
     tokens_out: int | None
 
 
+class _Probe(BaseModel):
+    right: bool
+
+
 class ChatJudge:
     optional: ClassVar[dict[str, str]]
     """Parts of a request that we can do without, each with a pattern of the refusals that name it."""
 
     def __init__(self, name: str, settings: Chat, line: Line, cache: Cache) -> None:
-        self.identity = name + ("" if settings.temperature == 0 else f" temperature={settings.temperature}")
+        self._name = name + ("" if settings.temperature == 0 else f" temperature={settings.temperature}")
         self._chat, self._line, self._cache = settings, line, cache
         self._refused = {"temperature"} if settings.temperature is None else set()
 
+    @cached_property
+    def identity(self) -> str:
+        rules = self._request_version(Chat(model="probe"))[:8]
+        return f"{self._name} rules={rules}" if rules else self._name
+
+    @cached_property
+    def request_version(self) -> str:
+        """Of its whole request for a fixed question, with the model and every setting that is sent."""
+        return self._request_version(self._chat)
+
     def ask(self, instructions: str, data: Any, reply: type[Reply]) -> Reply:
-        schema = reply.model_json_schema()
-        system = _FRAME.format(instructions=instructions, schema=json.dumps(schema))
-        question = Question(system, msgspec.json.encode(data).decode(), schema)
-        if (size := len(system) + len(question.data)) > self._chat.max_characters:
+        question = _question(instructions, data, reply)
+        if (size := len(question.system) + len(question.data)) > self._chat.max_characters:
             limit = self._chat.max_characters
             raise CannotTell(f"the judge would have to read {size:,} characters, past its max_characters of {limit:,}")
         return self._cache.reply(
@@ -66,13 +80,21 @@ class ChatJudge:
             lambda: _read(self._line.call(self._chat.model, lambda: self._attempt(question)), reply),
         )
 
-    def _send(self, question: Question, without: Set[str]) -> Said:
+    def _request(self, settings: Chat, question: Question, without: Set[str]) -> dict[str, Any]:
         raise NotImplementedError
+
+    def _send(self, request: dict[str, Any]) -> Said:
+        raise NotImplementedError
+
+    def _request_version(self, settings: Chat) -> str:
+        question = _question("Is it right?", {"text": "Zoë", "steps": [1, None]}, _Probe)
+        forms = [set(), *({part} for part in sorted(self.optional))]
+        return request_version([self._request(settings, question, without) for without in forms])
 
     def _attempt(self, question: Question) -> Said:
         without = set(self._refused)
         try:
-            said = self._send(question, without)
+            said = self._send(self._request(self._chat, question, without))
         except Rejected as refusal:
             for part, pattern in self.optional.items():
                 if part not in without and re.search(pattern, str(refusal), re.IGNORECASE):
@@ -85,6 +107,12 @@ class ChatJudge:
             said.tokens_out or sum(map(len, said.verdicts)) // _CHARACTERS_A_TOKEN,
         )
         return said
+
+
+def _question(instructions: str, data: Any, reply: type[BaseModel]) -> Question:
+    schema = reply.model_json_schema()
+    system = _FRAME.format(instructions=instructions, schema=json.dumps(schema))
+    return Question(system, msgspec.json.encode(data).decode(), schema)
 
 
 def _read(said: Said, kind: type[Reply]) -> Reply:

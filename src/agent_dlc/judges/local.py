@@ -3,7 +3,7 @@
 import hashlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,9 +12,10 @@ from typing import Any
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.judged.base import Support
-from agent_dlc.checks.judged.rules import rules_of
+from agent_dlc.checks.judged.claims import claims_of, sentences_of
+from agent_dlc.checks.judged.probe import ANSWER, POLICY, request_version
 from agent_dlc.hashing import content_hash
-from agent_dlc.judges.windows import Windows
+from agent_dlc.judges.windows import PREMISE_WORDS, WINDOW_WORDS, Windows
 
 DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 _BATCH = 8
@@ -41,19 +42,10 @@ class LocalJudge:
         folder = Path(self.model).expanduser()
         # A folder is known by its content: it may move, and its weights may be replaced.
         name = f"{folder.name}@{_folder_hash(folder)}" if folder.is_dir() else self.model
-        return f"local:{name} rules={rules_of(__name__, Windows.__module__)[:8]}"
+        return f"local:{name} rules={_request_version()[:8]}"
 
     def support(self, claims: Sequence[str], passages: Sequence[str]) -> list[Support]:
-        windows = Windows(passages)
-        if not claims or not windows.all:
-            return [Support(0.0, None) for _ in claims]
-        # Small models can reject a sentence that is copied from the premise.
-        found = {claim: Support(1.0, windows.stated[claim], claim) for claim in claims if claim in windows.stated}
-        if premises := {claim: windows.premise(claim) for claim in claims if claim not in found}:
-            chances = self.entailment([(premise.text, claim) for claim, premise in premises.items()])
-            for (claim, premise), chance in zip(premises.items(), chances, strict=True):
-                found[claim] = Support(chance, premise.passage, premise.quote)
-        return [found[claim] for claim in claims]
+        return _support(claims, passages, self.entailment)
 
     def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """For each premise and claim, the model's probability that the one entails the other."""
@@ -67,6 +59,33 @@ class LocalJudge:
                     self._failure = str(error)  # or each session would wait for the same download to fail
                     raise
             return self._classifier.entailment(pairs)
+
+
+def _support(
+    claims: Sequence[str], passages: Sequence[str], entailment: Callable[[Sequence[tuple[str, str]]], list[float]]
+) -> list[Support]:
+    windows = Windows(passages)
+    if not claims or not windows.all:
+        return [Support(0.0, None) for _ in claims]
+    # Small models can reject a sentence that is copied from the premise.
+    found = {claim: Support(1.0, windows.stated[claim], claim) for claim in claims if claim in windows.stated}
+    if premises := {claim: windows.premise(claim) for claim in claims if claim not in found}:
+        chances = entailment([(premise.text, claim) for claim, premise in premises.items()])
+        for (claim, premise), chance in zip(premises.items(), chances, strict=True):
+            found[claim] = Support(chance, premise.passage, premise.quote)
+    return [found[claim] for claim in claims]
+
+
+def _request_version() -> str:
+    """Of what the model is given to read for fixed claims and passages."""
+    asked: list[tuple[str, str]] = []
+
+    def record(pairs: Sequence[tuple[str, str]]) -> list[float]:
+        asked.extend(pairs)
+        return [0.5] * len(pairs)
+
+    found = _support([*claims_of(ANSWER), *sentences_of(POLICY)], [POLICY, ANSWER], record)
+    return request_version([asked, found, WINDOW_WORDS, PREMISE_WORDS, _TOKENS, sorted(_ENTAILED)])
 
 
 class _Classifier:

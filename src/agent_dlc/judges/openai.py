@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from agent_dlc.checks.base import CannotTell
-from agent_dlc.config.judges import OpenAI
+from agent_dlc.config.judges import Chat, OpenAI
 from agent_dlc.judges.cache import Cache
 from agent_dlc.judges.chat import ChatJudge, Question, Said
 from agent_dlc.judges.line import Busy, Line, Rejected
@@ -54,18 +54,21 @@ class OpenAIJudge(ChatJudge):
         self._url = url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
         self._variable = settings.key_env
 
-    def _send(self, question: Question, without: Set[str]) -> Said:
+    def _request(self, settings: Chat, question: Question, without: Set[str]) -> dict[str, Any]:
         messages = [{"role": "system", "content": question.system}, {"role": "user", "content": question.data}]
-        body: dict[str, Any] = {"model": self._chat.model, "messages": messages}
+        body: dict[str, Any] = {"model": settings.model, "messages": messages}
         # Newer models refuse the older name, and older servers ignore the newer.
-        body["max_completion_tokens" if "max_tokens" in without else "max_tokens"] = self._chat.max_tokens
+        body["max_completion_tokens" if "max_tokens" in without else "max_tokens"] = settings.max_tokens
         if "temperature" not in without:
-            body["temperature"] = self._chat.temperature
+            body["temperature"] = settings.temperature
         if "schema" not in without:
             shape = {"name": "verdict", "schema": question.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
+        return body
+
+    def _send(self, request: dict[str, Any]) -> Said:
         try:
-            reply = msgspec.json.decode(self._post(body), type=_Completion)
+            reply = msgspec.json.decode(self._post(request), type=_Completion)
         except msgspec.DecodeError as error:
             raise CannotTell(f"the judge's endpoint did not answer with a chat completion: {error}") from None
         stops = (one.finish_reason for one in reply.choices if one.finish_reason not in ("stop", "eos", None))

@@ -32,6 +32,8 @@ class Record(Model):
     scorer: Words
     method: Words
     judge: Words
+    request: Words | None = None
+    """A hash of a language model's request, settings included. The first release recorded none."""
     labels: Words
     """A hash of the labelled sessions."""
     labelled_by: dict[str, int]

@@ -115,6 +115,7 @@ def _conclude(
             scorer=scorer.version,
             method=check.method,
             judge=result.judge,
+            request=scorer.request_version,
             labels=labels_version(scorer.id, labels),
             labelled_by=result.labelled_by,
             repeats=repeats,

@@ -63,9 +63,11 @@ def _standing(
     run = f"run `dlc calibrate {shlex.quote(str(standard.folder))} --criterion {shlex.quote(scorer.id)}`"
     if record is None:
         return Standing("missing", f"it has no calibration: {'' if labels else 'add sessions to labels/, and '}{run}")
+    same_judge = scorer.judge is not None and scorer.judge.identity == record.judge
     changes = {
         "its check changed": record.scorer != scorer.version,
         "another release of agent-dlc put the question another way": record.method != method,
+        "the judge's settings changed": same_judge and record.request not in (None, scorer.request_version),
         "its labels changed": record.labels != labels_version(scorer.id, labels),
         f"it is of the judge {record.judge}, not {judge}": judge not in (None, record.judge),
     }

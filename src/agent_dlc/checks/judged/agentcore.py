@@ -1,14 +1,14 @@
 """The check that asks an evaluator of Amazon Bedrock AgentCore."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, Protocol, Self, runtime_checkable
+from typing import Annotated, Literal, Protocol, Self, get_args, runtime_checkable
 
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from agent_dlc.checks.base import NO_EXPECTATION, CannotTell, Verdict, fail
 from agent_dlc.checks.judged.base import Judge, Judged
 from agent_dlc.checks.judged.material import expected, require_whole
-from agent_dlc.checks.judged.rules import rules_of
+from agent_dlc.checks.judged.probe import Recorder, method_of
 from agent_dlc.checks.values import as_text
 from agent_dlc.files.schema import OneOrMore, Words, mistake
 from agent_dlc.standard import Example
@@ -46,6 +46,12 @@ class Reference:
 class Evaluators(Judge, Protocol):
     def rate(self, evaluator: str, level: Level, session: Session, reference: Reference) -> list[Rating]:
         """At least one rating for the session, or for each of its turns or calls."""
+
+
+class _Recorder(Recorder):
+    def rate(self, evaluator: str, level: Level, session: Session, reference: Reference) -> list[Rating]:
+        self.record(evaluator, level, len(session.steps), reference)
+        return [Rating(step=0, value=0.25), Rating(step=1, value=0.75)]
 
 
 class AgentCore(Judged):
@@ -94,7 +100,12 @@ class AgentCore(Judged):
     @property
     def method(self) -> str:
         """The prompts are AWS's own. The layout of the records is part of the judge's identity."""
-        return rules_of(__name__)
+        references = {"assertions": "It is right.", "expected_response": "answer", "expected_tools": "tools"}
+        return method_of(
+            (AgentCore.model_validate({"evaluator": "probe", "level": level, **bound, **references}), _Recorder())
+            for level in get_args(Level)
+            for bound in ({"min": 0.25}, {"min": 0.5}, {"max": 0.5}, {"max": 0.75})
+        )
 
     @property
     def _level(self) -> Level:

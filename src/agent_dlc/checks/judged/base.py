@@ -68,7 +68,7 @@ class Judged(Check):
 
     @property
     def method(self) -> str:
-        """A hash of our own prompts and formulas for this check. A change to them voids a calibration."""
+        """A hash of what it asks, and of the verdicts that replies give: see `probe`. A change voids a calibration."""
         raise NotImplementedError
 
     def judged(self, session: Session, example: Example | None, judge: Judge) -> Verdict:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, StrictInt
 from agent_dlc.checks.base import NO_EXPECTATION, CannotTell, Verdict, error, fail
 from agent_dlc.checks.judged.base import Judge, Judged, LanguageModel
 from agent_dlc.checks.judged.material import expected, require_whole
-from agent_dlc.checks.judged.rules import rules_of
+from agent_dlc.checks.judged.probe import ModelRecorder, method_of
 from agent_dlc.files.schema import Words
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session, Step
@@ -65,7 +65,14 @@ class Rubric(Judged):
 
     @property
     def method(self) -> str:
-        return rules_of(__name__)
+        # The rubric itself is in the scorer's version.
+        check = Rubric(rubric="It is right.", over=self.over, reference=self.reference and "answer")
+        rulings = [
+            {"reasoning": "So.", "steps": steps, "verdict": verdict}
+            for verdict in ("pass", "fail", "cannot_tell")
+            for steps in ([], [0], [99])
+        ]
+        return method_of((check, _saying(ruling)) for ruling in rulings)
 
     def judged(self, session: Session, example: Example | None, judge: Judge) -> Verdict:
         if not isinstance(judge, LanguageModel):
@@ -86,6 +93,10 @@ class Rubric(Judged):
         task = _TASK[self.over] + (f" {_REFERENCE}" if self.reference else "")
         ruling = judge.ask(_INSTRUCTIONS.format(task=task, rubric=self.rubric), data, Ruling)
         return _verdict(ruling, set(shown))
+
+
+def _saying(ruling: object) -> ModelRecorder:
+    return ModelRecorder(lambda data, reply: ruling)
 
 
 def _shown(index: int, step: Step) -> dict[str, Any]:

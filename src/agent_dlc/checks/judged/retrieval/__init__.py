@@ -8,12 +8,14 @@ from pydantic import model_validator
 
 from agent_dlc.checks.base import CannotTell, Verdict, fail
 from agent_dlc.checks.judged.base import Entailment, Judge, Judged, LanguageModel
+from agent_dlc.checks.judged.claims import SUPPORTED
+from agent_dlc.checks.judged.probe import ModelRecorder, method_of
 from agent_dlc.checks.judged.retrieval.by_entailment import EntailmentReading
 from agent_dlc.checks.judged.retrieval.by_model import ModelReading
 from agent_dlc.checks.judged.retrieval.diagnosis import NOT_SEARCHED, SEARCH_FAILED, Advice, diagnose
 from agent_dlc.checks.judged.retrieval.exchanges import Library, exchanges_of
+from agent_dlc.checks.judged.retrieval.probe import EntailmentRecorder, model_reply
 from agent_dlc.checks.judged.retrieval.reading import Item, Metric, Reading, share
-from agent_dlc.checks.judged.rules import rules_of
 from agent_dlc.files.schema import OneOrMore, Share, Words, mistake
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session
@@ -28,8 +30,6 @@ _COUNTS: dict[Metric, tuple[str, str]] = {
     "user_claims": ("claims about the user", "unsupported"),
 }
 _QUOTED = 80
-_RULES = ("by_entailment", "by_model", "exchanges", "questions", "reading")
-"""The diagnosis is not among them, as it changes no verdict."""
 
 
 class Retrieval(Judged):
@@ -50,7 +50,9 @@ class Retrieval(Judged):
 
     @property
     def method(self) -> str:
-        return rules_of(__name__, "agent_dlc.checks.judged.claims", *(f"{__name__}.{name}" for name in _RULES))
+        check = Retrieval.model_validate({"metric": self.metric, "tool": "search"})
+        entailed = [(check, EntailmentRecorder())] if self.metric in ("groundedness", "user_claims") else []
+        return method_of([(check, ModelRecorder(model_reply)), *entailed], check.min, SUPPORTED)
 
     def needed(self) -> Iterable[str]:
         return ["text"] if self.metric.startswith("response") else ["text", "tools", "results"]
