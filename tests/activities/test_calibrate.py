@@ -82,7 +82,7 @@ def test_a_change_voids_it(dlc, judge, release, monkeypatch, change):
         "model": lambda: judge.configure(model="judge-2"),
         "rubric": lambda: write_standard(polite("The answer is kind.")),
         "label": lambda: write_lines(LABELS, GOOD + BAD + labels("fail", "curt", 1)),
-        "method": lambda: monkeypatch.setattr("agent_dlc.checks.judged.rubric.rules_of", lambda name: "other"),
+        "method": lambda: monkeypatch.setattr("agent_dlc.checks.judged.rubric._INSTRUCTIONS", "{rubric}"),
     }[change]()
     assert (state(dlc), release().json["decision"]) == ("void", "inconclusive")
 
