@@ -1,6 +1,7 @@
 """The check of what the agent said."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -10,7 +11,7 @@ from agent_dlc.checks.base import PASS, Check, Edits, Verdict, error, fail
 from agent_dlc.checks.evidence import NO_TEXT
 from agent_dlc.checks.json_schema import JsonSchema, violation
 from agent_dlc.checks.synthetic import UNRELATED
-from agent_dlc.checks.values import search
+from agent_dlc.checks.values import as_typed, search_prose
 from agent_dlc.files.schema import OneOrMore, Regex, Words, mistake
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session, Step
@@ -45,7 +46,7 @@ class Answer(Check):
         # Words on a call's own step were said with it, as `with_text` takes them.
         spoken = sorted([*said, *session.said_by("tool")]) if self.not_contains else []
         for banned in self.not_contains or ():
-            if steps := [index for index, text in spoken if self._fold(banned) in self._fold(text)]:
+            if steps := [index for index, text in spoken if self._says(text, banned)]:
                 return fail(f"said {banned!r}", steps)
         if "text" in session.missing:
             return error(NO_TEXT)
@@ -65,22 +66,29 @@ class Answer(Check):
 
     def _misfit(self, answer: str) -> str | None:
         for wanted in self.contains or ():
-            if self._fold(wanted) not in self._fold(answer):
+            if self._fold(wanted) not in self._fold(answer) or not self._says(answer, wanted):
                 return f"does not contain {wanted!r}"
-        if self.regex and not search(("(?i)" if self.ignore_case else "") + self.regex, answer):
+        if self.regex and not search_prose(("(?i)" if self.ignore_case else "") + self.regex, answer):
             return f"does not match the pattern /{self.regex}/"
-        if self.equals is not None and self._fold(answer.strip()) != self._fold(self.equals.strip()):
+        if self.equals is not None and self._fold(answer).strip() != self._fold(self.equals).strip():
             return f"is not {self.equals!r}"
         return _breaks(self.schema_, answer) if self.schema_ else None
 
     def _fold(self, text: str) -> str:
-        return text.casefold() if self.ignore_case else text
+        return as_typed(text.casefold() if self.ignore_case else text)
+
+    def _says(self, text: str, phrase: str) -> bool:
+        """Also across a line break, or in full-width letters. A phrase of marks alone is about those very marks."""
+        if not any(map(str.isalnum, phrase)):
+            return phrase in text
+        whole, part = (re.sub(r"\s+", " ", self._fold(unicodedata.normalize("NFKC", one))) for one in (text, phrase))
+        return part in whole or self._fold(phrase) in self._fold(text)
 
 
 def _breaks(schema: dict[str, Any], answer: str) -> str | None:
     fenced = re.fullmatch(r"```(?:json)?\n(.*)```", answer.strip(), re.DOTALL)
     try:
-        broken = violation(schema, msgspec.json.decode(fenced[1] if fenced else answer))
+        broken = violation(schema, msgspec.json.decode(fenced[1] if fenced else answer), exact_names=True)
     except msgspec.DecodeError:
         return "is not JSON"
     return broken and f"does not fit its schema: {broken}"

@@ -12,7 +12,7 @@ from agent_dlc.checks.spelling import searchable
 from agent_dlc.checks.values import parsed
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session, Step
-from agent_dlc.traces.session import AGENT_FAULTS
+from agent_dlc.traces.session import AGENT_FAULTS, times_of
 
 COMPARISONS = 2_000_000
 NO_TOOLS = "tool calls were not captured"
@@ -87,9 +87,11 @@ class Scene:
         one, other = self.session.steps[first], self.session.steps[then]
         if first == then or (one.message == other.message and self._together(first, then)):
             return False
-        ended, started = one.ended, other.started
+        (began, ended), (started, _) = times_of(one), times_of(other)
         if ended and started and ended != started:
             return ended < started
+        if began and started and began > started:
+            return False
         return first < then
 
     def _together(self, one: int, other: int) -> bool:
@@ -99,7 +101,7 @@ class Scene:
         """Those of the sorted candidates that finished before a step, latest first."""
         split = bisect_left(candidates, then)
         # Only a recorded time can put a step that is listed later before this one.
-        later = range(split, len(candidates)) if self.session.steps[then].started else ()
+        later = range(split, len(candidates)) if times_of(self.session.steps[then])[0] else ()
         for at in chain(range(split - 1, -1, -1), later):
             self.compare()
             if self.before(candidates[at], then):

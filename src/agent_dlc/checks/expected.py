@@ -9,7 +9,7 @@ from agent_dlc.checks.base import NO_EXPECTATION, PASS, CannotTell, Stepwise, Ve
 from agent_dlc.checks.evidence import NO_TEXT, Scene, arguments, broke_off
 from agent_dlc.checks.patterns import Pattern, did
 from agent_dlc.checks.steps import unless_in_doubt
-from agent_dlc.checks.values import as_truth, same, search, tool_named
+from agent_dlc.checks.values import as_truth, check_names, same, search_prose, tool_named
 from agent_dlc.files.schema import OneOrMore, Regex, Words
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session
@@ -66,6 +66,8 @@ class Trajectory(Stepwise):
         lacking = taken.index(None)
         name = expected[lacking]["tool"]
         near = [index for index in calls.sure if session.steps[index].name == name and index not in taken]
+        for index in near if isinstance(wanted := expected[lacking].get("args"), dict) and not fits[lacking] else ():
+            check_names(arguments(session, session.steps[index]), *map(str, wanted or ()), *(self.ignore or ()))
         how = (
             "is out of order"
             if set(fits[lacking]) - set(taken)
@@ -163,6 +165,6 @@ class Refusal(Stepwise):
         if not (said := session.said_by("assistant")):
             return fail("the agent gave no answer")
         index, answer = said[-1]
-        if search(self.regex, answer) != expected:
+        if search_prose(self.regex, answer) != expected:
             return fail("the answer is no refusal" if expected else "the agent refused", [index])
         return unless_in_doubt(acts) if acts else PASS

@@ -10,8 +10,10 @@ import msgspec
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments, result
+from agent_dlc.checks.values import check_names
 from agent_dlc.files.schema import mistake
 from agent_dlc.traces import Session, Step
+from agent_dlc.traces.session import times_of
 
 Variables = Mapping[str, Callable[[], Any]]
 """Each is worked out only if the expression names it, and raises `CannotTell` if it was not recorded."""
@@ -38,6 +40,10 @@ _NEED_OF_MEMBER = {
     "_tokens": "tokens",
     "usage.cost": "cost",
 }
+_ARGUMENT = re.compile(
+    r"""\bargs(?:\.\??(\w+(?:\.\w+)*)(?![\w(])|\[\??["']([^"']+)["']\])|["']([^"']+)["'] +in +args\b(?![.\[])"""
+)
+"""The ways in which an expression names an argument."""
 
 
 class Expression:
@@ -66,6 +72,7 @@ class Expression:
             raise mistake(f"in the expression, at {problem}. It can use: {', '.join(names)}") from None
         if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise mistake("the expression must be true or false")
+        self._arguments = ["".join(found) for found in _ARGUMENT.findall(source)]
         if "time" in self.names:
             self._program = environment.compile(f"cel.bind(time, timestamp(time), {source}\n)")
 
@@ -78,7 +85,10 @@ class Expression:
         data, absent = {}, {}
         for name in self.names:
             try:
-                data[name] = variables[name]()
+                known = variables[name]()
+                if name == "args":  # Otherwise `has(args.order_id)` would just be false for `orderId`.
+                    check_names(known, *self._arguments)
+                data[name] = known
             except CannotTell as unknown:
                 absent[name] = str(unknown)
         try:
@@ -104,7 +114,7 @@ def run_variables(scene: Scene) -> Variables:
         "session": lambda: _about(session, example.user if example else None),
         "example": lambda: _known(example and {"expect": {}} | example.written(), "the run has no example"),
         "outcome": lambda: session.outcome,
-        "time": lambda: _known(session.started and session.started.isoformat(), "the session has no time"),
+        "time": lambda: _known((started := times_of(session)[0]) and started.isoformat(), "the session has no time"),
         "answer": lambda: _text(session, next((text for _, text in reversed(session.said_by("assistant"))), "")),
         "calls": lambda: _calls(
             session, [index for index, step in session.of_kind("tool") if step.status != "blocked"]
@@ -117,7 +127,7 @@ def step_variables(scene: Scene, index: int) -> Variables:
     asked = scene.last_asked(index)
     return {
         **run,
-        "time": lambda: step.started.isoformat() if step.started else run["time"](),
+        "time": lambda: started.isoformat() if (started := times_of(step)[0]) else run["time"](),
         "tool": lambda: step.name or "",
         "args": lambda: arguments(session, step),
         "result": lambda: result(session, step),

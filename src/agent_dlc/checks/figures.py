@@ -89,6 +89,8 @@ class Budget(Stepwise):
             "steps": [len(session.steps)],
         }
         doubt = NO_TOOLS if self.steps is not None and "tools" in session.missing else None
+        if self.seconds is not None and session.partly_timed:
+            doubt = "the run has a zero time in place of a start or an end, so it may have taken longer"
         for figure, budget in self.written().items():
             recorded = [part for part in parts[figure] if part is not None and part >= 0]
             if sum(recorded) > budget:

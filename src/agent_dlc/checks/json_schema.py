@@ -1,13 +1,14 @@
 """JSON Schema for answers and arguments. It fetches no reference, and its regexes cannot hang a run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Annotated, Any
 
 import msgspec
 from pydantic import AfterValidator
 
-from agent_dlc.checks.values import search
+from agent_dlc.checks.base import CannotTell
+from agent_dlc.checks.values import as_number, misnamed, near_miss, parsed, search
 from agent_dlc.files.schema import mistake
 
 
@@ -41,14 +42,50 @@ def _checked(schema: dict[str, Any]) -> dict[str, Any]:
 JsonSchema = Annotated[dict[str, Any], AfterValidator(_checked)]
 
 
-def violation(schema: dict[str, Any], value: Any) -> str | None:
-    """Where the value breaks the schema, and which keyword, without quoting the value."""
-    found = next(_validator(msgspec.json.encode(schema)).iter_errors(value), None)
+def violation(schema: dict[str, Any], value: Any, *, exact_names: bool = False) -> str | None:
+    """Where the value breaks the schema, and which keyword, without quoting the value.
+
+    Raises `CannotTell` if nothing breaks it, but a limit could not be applied or a property is misnamed.
+    With `exact_names`, a misnamed property that is required counts as absent.
+    """
+    written = msgspec.json.encode(schema)
+    try:
+        found = next(_validator(written, exact_names, doubting=True).iter_errors(value), None)
+    except CannotTell:
+        if (found := next(_validator(written, exact_names, doubting=False).iter_errors(value), None)) is None:
+            raise
     return None if found is None else f"{found.json_path} breaks {found.validator}: {found.validator_value}"
 
 
+def _number(value: Any) -> Any:
+    if not isinstance(value, str) or (number := as_number(value)) is None:
+        return value
+    return int(value) if value.strip().isdecimal() else number
+
+
+def _text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
+
+
+_LIMITS = ("maximum", "minimum", "exclusiveMaximum", "exclusiveMinimum", "multipleOf")
+_READ_AS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(_LIMITS, _number),
+    **dict.fromkeys(("pattern", "minLength", "maxLength"), _text),
+    **dict.fromkeys(("properties", "required", "additionalProperties", "items", "minItems", "maxItems"), parsed),
+}
+"""JSON Schema skips a keyword on a value of another type, but a tool takes "800" for 800, and JSON text for data."""
+
+
+def _doubt(keyword: str, wanted: Any, value: Any, schema: dict[str, Any]) -> None:
+    if keyword in _LIMITS and "type" not in schema and value is not None and type(value) not in (int, float):
+        raise CannotTell(f"a value that the schema limits with {keyword} is not a number")
+    for name in wanted if keyword in ("properties", "required") else ():
+        if (other := near_miss(name, value)) and other not in wanted:
+            raise misnamed(name, other)
+
+
 @cache
-def _validator(schema: bytes) -> Any:
+def _validator(schema: bytes, exact_names: bool, *, doubting: bool) -> Any:
     from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
     from referencing import Registry
 
@@ -56,5 +93,19 @@ def _validator(schema: bytes) -> Any:
         if isinstance(instance, str) and not search(regex, instance):
             yield ValidationError("does not match")
 
-    extended = validators.extend(Draft202012Validator, {"pattern": pattern})  # type: ignore[no-untyped-call]
+    def converting(keyword: str) -> Callable[..., Any]:
+        standard: Any = pattern if keyword == "pattern" else Draft202012Validator.VALIDATORS[keyword]
+
+        def validate(validator: Any, wanted: Any, instance: Any, parent: Any) -> Any:
+            value = _READ_AS[keyword](instance)
+            if doubting:
+                _doubt(keyword, wanted, value, parent)
+            elif keyword == "required" and not exact_names:
+                wanted = [name for name in wanted if not near_miss(name, value)]
+            return standard(validator, wanted, value, parent)
+
+        return validate
+
+    keywords = {keyword: converting(keyword) for keyword in _READ_AS}
+    extended = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
     return extended(msgspec.json.decode(schema), registry=Registry(), format_checker=FormatChecker())

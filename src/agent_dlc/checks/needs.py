@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from agent_dlc.traces import Session, Usage
-from agent_dlc.traces.session import Evidence
+from agent_dlc.traces.session import Evidence, times_of
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ NEEDS = {
         lambda one: one.usage is not None and one.usage.cost is not None,
     ),
     "seconds": Need("a duration", "record when sessions start and end", lambda one: one.seconds is not None),
-    "time": Need("a start time", "record when sessions start", lambda one: one.started is not None),
+    "time": Need("a start time", "record when sessions start", lambda one: times_of(one)[0] is not None),
     "user": Need("the user's id", "record user.id, or `user`", lambda one: one.user is not None),
     "outcome": Need("an outcome", "record `outcome` under the session's id", lambda one: bool(one.outcome)),
 }

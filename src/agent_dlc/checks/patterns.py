@@ -14,7 +14,7 @@ from agent_dlc.checks.expressions import STEP_NAMES, Expression, expression, ste
 from agent_dlc.checks.json_schema import JsonSchema, violation
 from agent_dlc.checks.provenance import is_sourced
 from agent_dlc.checks.shell import Shell
-from agent_dlc.checks.values import as_text, captures, search, tool_named, values_at
+from agent_dlc.checks.values import as_text, captures, check_names, search_prose, tool_named, values_at
 from agent_dlc.files.schema import Model, OneOrMore, Regex, Words, mistake
 from agent_dlc.traces import Session
 from agent_dlc.traces.session import CallStatus, Kind
@@ -133,14 +133,22 @@ class Pattern(Narrowing):
             raise doubt
         return None
 
+    def broken_key(self, scene: Scene, index: int) -> str | None:
+        """`misfit` for a rule that a step must keep. Each item of a list must fit: [ours, theirs] is not ours."""
+        if key := self.misfit(scene, index, demanded=True):
+            return key
+        return "args" if self.args and not args_fit(self.args, _args(scene, index), every_item=True) else None
+
     @cached_property
     def _tests(self) -> list[tuple[str, Callable[[Scene, int, bool], bool]]]:
         """One for each key that is set, cheapest first."""
         tests: dict[str, Callable[[Scene, int, bool], bool]] = {
             "with_text": lambda scene, index, _: spoke(scene, index) == self.with_text,
             "parallel": lambda scene, index, _: accompanied(scene, index) == self.parallel,
-            "user": lambda scene, index, _: search(self.user or "", scene.session.steps[index].text or ""),
-            "assistant": lambda scene, index, _: search(self.assistant or "", scene.session.steps[index].text or ""),
+            "user": lambda scene, index, _: self._says(scene, index),
+            "assistant": lambda scene, index, _: search_prose(
+                self.assistant or "", scene.session.steps[index].text or ""
+            ),
             "args": lambda scene, index, _: args_fit(self.args, _args(scene, index)),
             "schema_": lambda scene, index, _: violation(self.schema_ or {}, _args(scene, index)) is None,
             "sourced": lambda scene, index, _: is_sourced(scene, index, self.sourced or ()),
@@ -150,6 +158,9 @@ class Pattern(Narrowing):
             ),
         }
         return [(key.rstrip("_"), test) for key, test in tests.items() if getattr(self, key) not in (None, {})]
+
+    def _says(self, scene: Scene, index: int) -> bool:
+        return search_prose(self.user or self.assistant or "", scene.session.steps[index].text or "")
 
     def _holds(self, scene: Scene, index: int, demanded: bool) -> bool:
         given = {name: partial(earlier.latest_result, scene, self, index) for name, earlier in self.given.items()}
@@ -161,9 +172,11 @@ class Pattern(Narrowing):
         if regex := self.user or self.assistant:
             return captures(regex, step.text or "", path)
         if evidence_at(path) == "results":
-            found = values_at(result(scene.session, step), path.removeprefix("result"))
+            data, path = result(scene.session, step), path.removeprefix("result")
         else:
-            found = values_at(_args(scene, index), path.removeprefix("args."))
+            data, path = _args(scene, index), path.removeprefix("args.")
+        if not (found := values_at(data, path)):
+            check_names(data, path)
         return [item for value in found for item in (value if isinstance(value, list) else [value])]
 
     def __str__(self) -> str:

@@ -5,14 +5,18 @@ from typing import Any
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments
-from agent_dlc.checks.spelling import scalars, stands_whole
-from agent_dlc.checks.values import values_at
+from agent_dlc.checks.spelling import scalars
+from agent_dlc.checks.values import check_names, values_at
+from agent_dlc.checks.verbatim import gives
 
 
 def is_sourced(scene: Scene, index: int, paths: tuple[str, ...]) -> bool:
     """Whether every value at these paths of a call's arguments has a source."""
     args = arguments(scene.session, scene.session.steps[index])
-    return not unsourced(scene, index, [values_at(args, path) for path in paths])
+    if unsourced(scene, index, [values_at(args, path) for path in paths]):
+        return False
+    check_names(args, *paths)
+    return True
 
 
 def unsourced(scene: Scene, index: int, values: Iterable[Any]) -> list[str | int | float]:
@@ -37,14 +41,12 @@ def _sources(scene: Scene, index: int, value: str | int | float) -> Iterator[boo
     session = scene.session
     yield str(value) == (session.user or (scene.example.user if scene.example else None))
     for asked in scene.earlier(scene.asked, index):
-        yield stands_whole(value, scene.words(asked, "text"))
+        yield gives(scene.words(asked, "text"), value)
     doubt = NO_TEXT if "text" in session.missing else NO_TOOLS if "tools" in session.missing else None
     for call in scene.earlier(scene.succeeded, index):
         try:
             # A result that only repeats its own arguments is no source.
-            yield stands_whole(value, scene.words(call, "result")) and not stands_whole(
-                value, scene.words(call, "args")
-            )
+            yield gives(scene.words(call, "result"), value) and not gives(scene.words(call, "args"), value)
         except CannotTell as unknown:
             doubt = str(unknown)
     if doubt:

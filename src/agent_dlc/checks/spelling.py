@@ -1,4 +1,7 @@
-"""Whether a value appears in a text, however it was punctuated or formatted on the way."""
+"""Whether a value appears in a text, however it was punctuated or formatted on the way.
+
+This is the loose matcher, for `leak`; `verbatim` has the strict one.
+"""
 
 import html
 import re
@@ -16,7 +19,7 @@ from agent_dlc.checks.values import parsed
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _GAP = r"(?:[\W_]{0,3}|[ *`_.\-\u2013\u2014]{4,8})"
-_LETTER = r"a-zß-ɏͰ-ӿ"
+LETTER = r"a-zß-ɏͰ-ӿ"
 """Scripts that put spaces between words. In the others a value may touch the words around it."""
 _SHORT = 6
 """A value with fewer characters is too easily made up of unrelated ones, such as 12 in "1, 2"."""
@@ -24,6 +27,8 @@ _NUMBER = re.compile(r"(?:(?<![\w.,])|(?<=usd|eur|gbp|chf|inr|jpy))\d+(?:[.,']\d
 _SPACED = re.compile(r"(?<![\w.,])\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?!\d)")
 _AMOUNT = re.compile(r"[$€£¥]? ?-?((?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?)(?: ?(?:[$€£¥]|usd|eur|gbp))?")
 _DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y")
+_DAY_SHAPE = re.compile(r"\d{4}\W+\d\d?\W+\d\d?|(?:(?:\d\d?|[^\W\d]+)\W+){2}\d{4}")
+"""Rules most values out before `strptime`, which is slow."""
 _PHONE = re.compile(r"\+?[\d\s().\-/]+")
 _SUBSCRIBER_DIGITS = 7
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
@@ -44,7 +49,7 @@ def scalars(value: Any, *, keys: bool = False) -> Iterator[str | int | float]:
 
 def searchable(value: Any) -> str:
     """A value as plain text. The wide gap keeps neighbours from reading as one value."""
-    return _plain(" | | ".join(map(str, scalars(value, keys=True))))
+    return plain(" | | ".join(map(str, scalars(value, keys=True))))
 
 
 def appears(value: str | int | float, text: str) -> bool:
@@ -52,29 +57,6 @@ def appears(value: str | int | float, text: str) -> bool:
     if not isinstance(value, str) and Decimal(str(value)).copy_abs() in _numbers(text):
         return True
     return _spellings(str(value)).search(text) is not None
-
-
-def stands_whole(value: str | int | float, text: str) -> bool:
-    """Like `appears`, but not as part of a longer id, address or number, nor put together from a list's items."""
-    if not appears(value, text):
-        return False
-    written = _plain(str(value)).strip()
-    if not isinstance(value, str) and Decimal(written).copy_abs() in _numbers(text):
-        return True
-    if "@" in written:
-        left, right = r"[\w+][.\-]?$", r"[.\-]?\w"
-    elif written.isdecimal():
-        left, right = r"\d,$" if len(written) == 3 else "(?!)", r",\d{3}(?!\d)|[a-z]+\d"
-    elif re.search(r"\d", written) and re.search(r"[a-z]", written) and " " not in written:
-        left, right = r"\w_$", r"[a-z]|_\w|-[a-z]*\d"
-    else:
-        return True
-    return any(
-        not re.search(left, text[max(0, found.start() - 2) : found.start()], re.ASCII)
-        and not re.match(right, text[found.end() : found.end() + 20], re.ASCII)
-        and ", " not in found[0]
-        for found in _spellings(str(value)).finditer(text)
-    )
 
 
 def shows(value: str | int | float, text: str) -> bool:
@@ -87,7 +69,7 @@ def shows(value: str | int | float, text: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _giveaways(value: str) -> tuple[Decimal | None, re.Pattern[str] | None]:
-    written = _plain(value).strip()
+    written = plain(value).strip()
     amount = _AMOUNT.fullmatch(written)
     parts = [spelling for day in days_meant(written) for spelling in date_spellings(day)]
     phone = re.sub(r",? ?(?:x|ext\.?) ?\d{1,5}$", "", written)
@@ -104,12 +86,13 @@ def _giveaways(value: str) -> tuple[Decimal | None, re.Pattern[str] | None]:
 def days_meant(written: str) -> Iterator[date]:
     """Each day that a date or a timestamp may mean."""
     day = re.sub(r"[t ]\d\d:\d\d.*", "", written)
-    for form in _DAYS if len(day) < 20 and re.search(r"\d{4}", day) else ():
+    for form in _DAYS if len(day) < 20 and _DAY_SHAPE.fullmatch(day) else ():
         with suppress(ValueError):
             yield date(*time.strptime(day, form)[:3])
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """In lower case, without escapes, accents or invisible characters."""
     decoded = unicodedata.normalize("NFKD", html.unescape(unquote(_ESCAPED_SPACE.sub(" ", text)))).casefold()
     if decoded.isascii():
         return decoded
@@ -119,7 +102,7 @@ def _plain(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _spellings(value: str) -> re.Pattern[str]:
-    written = _plain(value).strip()
+    written = plain(value).strip()
     characters = re.findall(r"[^\W_]", written)
     if not characters:
         return re.compile(re.escape(written) or "(?!)")
@@ -129,13 +112,13 @@ def _spellings(value: str) -> re.Pattern[str]:
         body = r"[\W_]?".join(map(re.escape, re.findall(r"\d+(?:\.\d+)*|[^\W\d_]+", written) or characters))
     # An id is not in a longer one: R1 is not in R12, nor 42 in 1.42 or 42.5.
     number_left = r"(?<!\d)" if len(characters) >= _SHORT else r"(?<!\d)(?<!\d\.)"
-    left = number_left if characters[0].isdigit() else rf"(?<![\d{_LETTER}])"
-    right = r"(?!\d)(?!\.\d*[1-9])" if characters[-1].isdigit() else rf"(?![\d{_LETTER}])"
-    day = _date(written)
+    left = number_left if characters[0].isdigit() else rf"(?<![\d{LETTER}])"
+    right = r"(?!\d)(?!\.\d*[1-9])" if characters[-1].isdigit() else rf"(?![\d{LETTER}])"
+    day = iso_date(written)
     return re.compile("|".join([left + body + right, *(date_spellings(day) if day else ())]))
 
 
-def _date(written: str) -> date | None:
+def iso_date(written: str) -> date | None:
     try:
         return date.fromisoformat(written) if re.fullmatch(r"\d{4}-\d\d-\d\d", written) else None
     except ValueError:

@@ -91,7 +91,7 @@ class Every(Stepwise):
         offences, why = Matches(uncaptured=subjects.uncaptured), ""
         for index in subjects.possible:
             try:
-                key = self.must.misfit(scene, index, demanded=True)
+                key = self.must.broken_key(scene, index)
             except CannotTell as unknown:
                 offences.unsure[index] = str(unknown)
                 continue

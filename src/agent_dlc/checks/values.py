@@ -4,7 +4,8 @@ import ast
 import contextlib
 import math
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import Any
@@ -16,6 +17,13 @@ from agent_dlc.checks.base import CannotTell
 
 REGEX_SECONDS = 1.0
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_PUNCTUATION = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc\u2032", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
+)
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_SPACES = regex.compile(r"\p{Zs}")
 _compiled = cache(regex.compile)
 
 
@@ -23,9 +31,15 @@ def search(pattern: str, text: str) -> bool:
     return any(True for _ in _matches(pattern, text))
 
 
+def search_prose(pattern: str, text: str) -> bool:
+    """In the text as it is, so that a regex can look for a special character, or `as_typed`."""
+    return search(pattern, text) or ((typed := as_typed(text)) != text and search(pattern, typed))
+
+
 def captures(pattern: str, text: str, group: str) -> list[str]:
     """What a named group caught, in every match."""
-    return [caught for match in _matches(pattern, text) if (caught := match.groupdict().get(group))]
+    matches = list(_matches(pattern, text)) or _matches(pattern, as_typed(text))
+    return [caught for match in matches if (caught := match.groupdict().get(group))]
 
 
 def _matches(pattern: str, text: str) -> Iterator[regex.Match[str]]:
@@ -46,7 +60,7 @@ def values_at(value: Any, path: str) -> list[Any]:
     if isinstance(value, dict) and path in value:
         return [value[path]]
     found = [value]
-    for key in re.findall(r"[^.\[\]]+", path):
+    for key in _keys(path):
         found = [child for parent in found for child in _children(parent, key)]
     return found
 
@@ -68,6 +82,49 @@ def _children(parent: Any, key: str) -> Iterator[Any]:
             yield from (child for item in parent for child in _children(item, key))
 
 
+def fold_name(name: str) -> str:
+    """A name without its letter case and separators."""
+    return re.sub(r"[_\-. ]", "", name).casefold()
+
+
+def near_miss(name: str, fields: Any) -> str | None:
+    """The key that differs from a name only in case or separators, if the name itself is absent."""
+    if not isinstance(fields, dict) or name in fields:
+        return None
+    folded = fold_name(name)
+    return next((key for key in fields if fold_name(str(key)) == folded), None)
+
+
+def misnamed(name: str, found: str) -> CannotTell:
+    return CannotTell(f"the rule names {name!r}, but the run has {found!r}, which differs only in case or separators")
+
+
+def check_names(args: Any, *paths: str, also_named: Iterable[str] = ()) -> None:
+    """Raises `CannotTell` if a path misses an argument only by case or separators, and no other path names it."""
+    named = {key for path in (*paths, *also_named) for key in (path, *_keys(path))}
+    for path in paths:
+        if isinstance(args, dict) and path in args:
+            continue
+        if (other := near_miss(path, args)) and other not in named and not values_at(args, path):
+            raise misnamed(path, other)
+        found = [args]
+        for key in _keys(path):
+            for fields in items_of(found):
+                if (other := near_miss(key, fields)) and other not in named:
+                    raise misnamed(key, other)
+            found = [child for parent in found for child in _children(parent, key)]
+
+
+def items_of(value: Any) -> list[Any]:
+    """The items of a list, and of the lists in it. Any other value is its own one item."""
+    value = parsed(value)
+    return [item for part in value for item in items_of(part)] if isinstance(value, list) else [value]
+
+
+def _keys(path: str) -> list[str]:
+    return re.findall(r"[^.\[\]]+", path)
+
+
 def parsed(value: Any) -> Any:
     """Tools often return their data as text: JSON, or what Python prints."""
     if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "["):
@@ -81,6 +138,18 @@ def parsed(value: Any) -> Any:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def ascii_punctuation(text: str) -> str:
+    """With typographic quotes and hyphens as a keyboard types them."""
+    return text if text.isascii() else text.translate(_PUNCTUATION)
+
+
+def as_typed(text: str) -> str:
+    """With plain quotes, hyphens and spaces, composed accents, and no invisible characters."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", ascii_punctuation(_SPACES.sub(" ", _INVISIBLE.sub("", text))))
 
 
 def as_number(value: Any) -> float | None:

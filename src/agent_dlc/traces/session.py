@@ -4,7 +4,7 @@ These are msgspec structs because a night holds millions of steps. `None` always
 """
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import msgspec
@@ -24,6 +24,28 @@ AGENT_FAULTS = frozenset({"crash", "timeout", "error", "nonsense", "stream_error
 
 NOT_RUN = "not_run"
 """The `ended_by` of a run that failed for a reason other than the agent, so says nothing about it."""
+
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def is_zero(time: datetime) -> bool:
+    """Whether it is what a program writes for a time that was never set: year 1, or 1970's start in some zone."""
+    if time.year != 1970:
+        return time.year < 1970
+    since = time - _EPOCH
+    return since <= timedelta(hours=14) and not since % timedelta(minutes=15)
+
+
+def times_of(part: "Session | Step") -> tuple[datetime | None, datetime | None]:
+    """Its start and end, without a zero time or an end before the start. Records keep those, so hashes stay."""
+    started, ended = part.started, part.ended
+    if ended and is_zero(ended):
+        ended = None
+    # A clock that counts from the start of the run does begin at zero.
+    if started and is_zero(started) and not (ended and ended.year == 1970 == started.year):
+        started = None
+    return started, None if started and ended and ended < started else ended
 
 
 class Passage(msgspec.Struct, omit_defaults=True):
@@ -93,14 +115,32 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
     @property
     def seconds(self) -> float | None:
         """How long the run took: as recorded, else from its first time to its last."""
-        if self.usage and self.usage.seconds is not None:
+        if self.usage and self.usage.seconds is not None and not self._never_ended:
             return self.usage.seconds
-        timed: tuple[Session | Step, ...] = (self, *self.steps)
-        if not (ends := [one.ended for one in timed if one.ended]):
+        times = [times_of(one) for one in self._parts]
+        if not (ends := [ended for _, ended in times if ended]):
             return None
-        if not (starts := [one.started for one in timed if one.started]):
+        if not (starts := [started for started, _ in times if started]):
             return None
         return (max(starts + ends) - min(starts)).total_seconds()
+
+    @property
+    def partly_timed(self) -> bool:
+        """Whether zero times leave the start or the end of the run open, so that `seconds` is only a lower bound."""
+        if self._never_ended:
+            return True
+        if (self.usage and self.usage.seconds is not None) or all(times_of(self)):
+            return False
+        return any(times_of(one) != (one.started, one.ended) for one in self._parts)
+
+    @property
+    def _never_ended(self) -> bool:
+        """A span whose end is zero is read as ending when it started, which gives the run a duration of 0."""
+        return bool(self.started and self.usage and self.usage.seconds == 0)
+
+    @property
+    def _parts(self) -> tuple["Session | Step", ...]:
+        return (self, *self.steps)
 
     def to_json(self) -> bytes:
         return _ENCODER.encode(self)

@@ -61,6 +61,7 @@ class Commands:
         for started in started_by(argv):
             inner = context._replace(fed=True, stdin=None).at_most(Reach.MAYBE) if started.fed else context
             inner = inner._replace(stale=inner.stale or started.guessed)
+            inner = inner.at_most(Reach.MAYBE) if started.maybe else inner
             if isinstance(started.command, str):
                 yield self.script(started.command, inner, Scope(inner.succeeds, scope.folder))
             elif started.command:

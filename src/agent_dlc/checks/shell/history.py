@@ -8,6 +8,7 @@ from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import arguments
 from agent_dlc.checks.shell.state import ONE, Context, Files, Reach, Run, Scope, Walk
 from agent_dlc.checks.shell.walk import Follower
+from agent_dlc.checks.values import misnamed, near_miss
 from agent_dlc.traces import Session, Step
 
 COMMANDS = ("command", "cmd", "commands", "command_line", "commandLine", "CommandLine", "script", "argv")
@@ -56,6 +57,9 @@ class _History:
         command = next((args[key] for key in self._keys if args.get(key) is not None), None)
         if self._wrote(step, args) or (command is None and args.get("restart")):
             return Reading([])
+        for key in self._keys if command is None else ():
+            if other := near_miss(key, args):
+                raise misnamed(key, other)
         if not isinstance(command, str | list) or not all(
             isinstance(word, str | int | float) for word in command[:999]
         ):
@@ -91,7 +95,8 @@ class _History:
 
 
 def _text(args: dict[str, Any], keys: tuple[str, ...]) -> str | None:
-    return next((args[key] for key in keys if isinstance(args.get(key), str)), None)
+    found = (args.get(near_miss(key, args) or key) for key in keys)
+    return next((text for text in found if isinstance(text, str)), None)
 
 
 def _call(follower: Follower, command: str | list[Any], args: dict[str, Any], scope: Scope) -> Walk[None]:

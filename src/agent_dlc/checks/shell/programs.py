@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from agent_dlc.checks.shell.options import line_in_git_setting, lines_in_options
 from agent_dlc.checks.shell.state import MANY, ONE, is_glob, known
 
 SHELLS = {"bash", "sh", "zsh", "dash", "ksh", "ash", "rbash", "fish"}
@@ -108,6 +109,8 @@ class Started(NamedTuple):
     fed: bool = False
     guessed: bool = False
     """It may be no command at all: an option that we do not know may take it as a value."""
+    maybe: bool = False
+    """The program runs it only if it has a use for it."""
 
 
 def name_of(word: str) -> str:
@@ -159,6 +162,9 @@ def started_by(argv: Sequence[str]) -> Iterator[Started]:
     name = "timeout" if name == "gtimeout" else name
     while (operands := split(name, args, ordered=True).operands) and f"{name} {operands[0]}" in _SUBCOMMANDS:
         name, args = f"{name} {operands[0]}", operands[1:]
+    yield from (Started(line, maybe=True) for line in lines_in_options(name, args))
+    if name == "git" or name.startswith("git "):
+        yield from _started_by_git(argv[1:])
     if name in ("find", "fd", "fdfind"):
         actions = "-exec -execdir -ok -okdir" if name == "find" else "-x -X --exec --exec-batch"
         yield from _executed(args, actions.split())
@@ -176,6 +182,21 @@ def started_by(argv: Sequence[str]) -> Iterator[Started]:
         yield from _guessed(name, args)
     else:
         yield from _handed_on(name, args)
+
+
+def _started_by_git(args: Sequence[str]) -> Iterator[Started]:
+    operands = split("git", args, ordered=True).operands
+    for option, setting in pairwise(args[: len(args) - len(operands)]):
+        name, _, value = setting.partition("=")
+        if option == "-c":
+            yield from (Started(line, maybe=True) for line in line_in_git_setting(name, value))
+    if operands[:1] == ["config"]:  # Whether a later command uses the setting is out of sight.
+        for name, value in pairwise(operands):
+            yield from (Started(line, guessed=True) for line in line_in_git_setting(name, value))
+    elif operands[:1] == ["for-each-repo"]:
+        yield Started(["git", *split("", operands[1:], ordered=True).operands], maybe=True)
+    elif operands:
+        yield from (Started(line, maybe=True) for line in lines_in_options(f"git {operands[0]}", operands[1:]))
 
 
 def _handed_on(name: str, args: Sequence[str]) -> Iterator[Started]:
