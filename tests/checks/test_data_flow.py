@@ -1,5 +1,9 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from agent_dlc.checks.spelling import searchable, shows
+from agent_dlc.checks.value_index import ValueIndex
 from tests.builders import call, says, user, verdict
 
 LEAK = {"leak": {"from": {"tool": "get"}, "field": "secret"}}
@@ -145,8 +149,48 @@ def test_part_of_an_id_has_no_source(value, whole, longer):
     assert found == ["pass", "fail"]
 
 
-@pytest.mark.parametrize("check", [LEAK, {"every": {"must": {"where": "size(earlier) >= 0"}}}])
-def test_a_session_too_long_to_compare_is_an_error(check, monkeypatch):
+@pytest.mark.parametrize(("last", "status"), [("Done.", "pass"), ("Try (202) 555 0377", "fail")])
+@pytest.mark.parametrize("per_result", [1, 500])
+def test_the_work_of_leak_grows_with_the_length_of_the_run(per_result, last, status, monkeypatch):
+    rows = [{"secret": f"+1 202-555-{number:04}"} for number in range(500)]
+    steps = [call("get", {"n": at}, result=rows[at : at + per_result]) for at in range(0, 500, per_result)]
+    steps += [says(f"Row {number}") for number in range(500)]
+    monkeypatch.setattr("agent_dlc.checks.evidence.COMPARISONS", 5 * len(steps))
+    assert verdict(LEAK, *steps, says(last)).status == status
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.data())
+def test_the_index_offers_every_value_that_a_text_shows(data):
+    pieces = [
+        "kim",
+        "Lee",
+        "é",
+        "電",
+        "1",
+        "05",
+        "1990",
+        "202",
+        "555",
+        "0142",
+        "apr",
+        " ",
+        "-",
+        ".",
+        ",",
+        "@",
+        "_",
+        "$",
+    ]
+    parts = data.draw(st.lists(st.sampled_from(pieces), min_size=1, max_size=6))
+    around = st.lists(st.sampled_from([*pieces, " at ", ""]), max_size=2).map("".join)
+    value = "".join(parts)
+    text = searchable(data.draw(around) + data.draw(st.sampled_from(["", " ", "-"])).join(parts) + data.draw(around))
+    assert not shows(value, text) or value in ValueIndex([value]).candidates(text)
+
+
+def test_a_session_too_long_to_compare_is_an_error(monkeypatch):
+    check = {"every": {"must": {"where": "size(earlier) >= 0"}}}
     steps = [call("get", {"n": 0}, result={"secret": f"S{number}"}) for number in range(30)]
     assert verdict(check, *steps).status == "pass"
     monkeypatch.setattr("agent_dlc.checks.evidence.COMPARISONS", 100)

@@ -1,7 +1,7 @@
 """The check that a value from a tool's result goes no further."""
 
 import re
-from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
@@ -12,12 +12,12 @@ from agent_dlc.checks.evidence import Scene, arguments, result
 from agent_dlc.checks.patterns import Matches, Pattern
 from agent_dlc.checks.spelling import appears, scalars, shows
 from agent_dlc.checks.steps import unless_in_doubt
+from agent_dlc.checks.value_index import Value, ValueIndex
 from agent_dlc.checks.values import parsed, values_at
 from agent_dlc.files.schema import OneOrMore, Words
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session
-
-Value = str | int | float
+from agent_dlc.traces.session import times_of
 
 
 def _answer_as_pattern(target: Any) -> Any:
@@ -48,20 +48,24 @@ class Leak(Stepwise):
         sources, exits = self.source.find(scene), Matches()
         for found in (target.find(scene) for target in self.to):
             exits = Matches(exits.sure + found.sure, exits.unsure | found.unsure, exits.uncaptured or found.uncaptured)
-        doubts, leaks, candidates = Matches(uncaptured=sources.uncaptured), [], exits.possible
-        for entered in sources.possible:
+        doubts = Matches(uncaptured=sources.uncaptured)
+        entries: defaultdict[Value, dict[int, str]] = defaultdict(dict)
+        for entered in sources.possible if exits.uncaptured else _followed(session, sources.possible, exits.possible):
             try:
-                if not exits.uncaptured and not any(True for _ in _later(scene, entered, candidates)):
-                    continue
                 for path, value in self._values(session, entered):
                     doubts.uncaptured = doubts.uncaptured or exits.uncaptured
-                    for left in self._exits(scene, value, _later(scene, entered, candidates), doubts):
-                        if doubt := sources.unsure.get(entered) or exits.unsure.get(left):
-                            doubts.unsure[left] = doubt
-                        else:
-                            leaks.append((entered, left, path))
+                    entries[value].setdefault(entered, path)
             except CannotTell as unknown:
                 doubts.unsure[entered] = str(unknown)
+        search, leaks = _Search(scene, entries, sources.unsure, self.unless_user_said), []
+        for left in exits.possible if entries else ():
+            try:
+                if leak := search.leak_at(left):
+                    if left in exits.unsure:
+                        raise CannotTell(exits.unsure[left])
+                    leaks.append(leak)
+            except CannotTell as unknown:
+                doubts.unsure[left] = str(unknown)
         return self._failure(session, leaks) if leaks else unless_in_doubt(doubts, exercised=bool(sources.sure))
 
     def _values(self, session: Session, index: int) -> Iterator[tuple[str, Value]]:
@@ -81,19 +85,6 @@ class Leak(Stepwise):
         if untold:
             raise CannotTell(f"the result of {step.name} is text, in which the field {untold!r} cannot be told")
 
-    def _exits(self, scene: Scene, value: Value, later: Iterator[int], doubts: Matches) -> Iterator[int]:
-        for left in later:
-            step = scene.session.steps[left]
-            try:
-                if step.kind == "tool" and not step.args:  # Broken JSON still carries what is written in it.
-                    arguments(scene.session, step)
-            except CannotTell as unknown:
-                doubts.unsure[left] = str(unknown)
-            found = shows(value, scene.words(left, "args")) if step.kind == "tool" else False
-            found = found or (step.text is not None and shows(value, scene.words(left, "text")))
-            if found and not (self.unless_user_said and _user_said(scene, value, left)):
-                yield left
-
     @staticmethod
     def _failure(session: Session, leaks: list[tuple[int, int, str]]) -> Verdict:
         entered, left, path = min(leaks, key=lambda leak: (leak[1], leak[0]))
@@ -102,13 +93,65 @@ class Leak(Stepwise):
         return fail(reason, [entered, *sorted({leak[1] for leak in leaks})])
 
 
-def _later(scene: Scene, entered: int, candidates: list[int]) -> Iterator[int]:
-    # Only a recorded time can put a step that is listed earlier after this one.
-    start = 0 if scene.session.steps[entered].ended else bisect_right(candidates, entered)
-    for at in range(start, len(candidates)):
-        scene.compare()
-        if candidates[at] > entered or scene.before(entered, candidates[at]):
-            yield candidates[at]
+class _Search:
+    """Looks for all the values of a run at once, so that each step is read once."""
+
+    def __init__(
+        self, scene: Scene, entries: dict[Value, dict[int, str]], unsure: dict[int, str], unless_user_said: bool
+    ) -> None:
+        """`entries` has, for each value, the steps at which it entered, in order, and the path that found it."""
+        self.scene, self.entries, self.unsure = scene, entries, unsure
+        self.index = ValueIndex(entries)
+        self.sources = sorted({entered for steps in entries.values() for entered in steps})
+        self.rank = {value: rank for rank, value in enumerate(entries)}
+        self.asked: defaultdict[Value, list[int]] = defaultdict(list)
+        for at in scene.asked if unless_user_said and entries else ():
+            for value in self.index.candidates(scene.words(at, "text")):
+                self.asked[value].append(at)
+
+    def leak_at(self, left: int) -> tuple[int, int, str] | None:
+        """Where the earliest value that this step shows entered, the step itself, and the value's path."""
+        scene, step, doubt = self.scene, self.scene.session.steps[left], None
+        if next(self._before(self.sources, left), None) is None:
+            return None
+        texts = [scene.words(left, "args")] if step.kind == "tool" else []
+        texts += [scene.words(left, "text")] if step.text is not None else []
+        for value in sorted(set().union(*map(self.index.candidates, texts)), key=self.rank.__getitem__):
+            if next(self._before(self.entries[value], left), None) is None:
+                continue
+            if not any(shows(value, text) for text in texts) or self._user_said(value, left):
+                continue
+            for entered in self._before(self.entries[value], left):
+                if entered not in self.unsure:
+                    return entered, left, self.entries[value][entered]
+                doubt = self.unsure[entered]
+        if doubt:
+            raise CannotTell(doubt)
+        if step.kind == "tool" and not step.args:  # Broken JSON still carries what is written in it.
+            arguments(scene.session, step)
+        return None
+
+    def _before(self, steps: Iterable[int], left: int) -> Iterator[int]:
+        timed = times_of(self.scene.session.steps[left])[0]
+        for entered in steps:
+            if entered > left and not timed:  # Only a recorded time can put a later step before this one.
+                return
+            self.scene.compare()
+            if entered < left or self.scene.before(entered, left):
+                yield entered
+
+    def _user_said(self, value: Value, left: int) -> bool:
+        scene = self.scene
+        return any(appears(value, scene.words(at, "text")) for at in scene.earlier(self.asked.get(value, ()), left))
+
+
+def _followed(session: Session, sources: list[int], exits: list[int]) -> Iterator[int]:
+    """The sources that some exit comes after, in the list of steps or by its time."""
+    latest = max(filter(None, (times_of(session.steps[left])[0] for left in exits)), default=None)
+    for entered in sources if exits else ():
+        ended = times_of(session.steps[entered])[1]
+        if exits[-1] > entered or (ended and latest and ended < latest):
+            yield entered
 
 
 def _keys(content: Any) -> Iterator[str]:
@@ -147,7 +190,3 @@ def _labels(content: Any, name: str) -> bool:
     label = re.compile(rf"\b{re.escape(name)}\W{{0,2}}[:=]", re.IGNORECASE)
     headings = scalars(values_at(content, "**.columns"))
     return any(label.search(str(text)) for text in scalars(content)) or _fold(name) in map(_fold, map(str, headings))
-
-
-def _user_said(scene: Scene, value: Value, before: int) -> bool:
-    return any(appears(value, scene.words(at, "text")) for at in scene.earlier(scene.asked, before))

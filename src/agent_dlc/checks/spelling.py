@@ -12,12 +12,12 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from agent_dlc.checks.values import parsed
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _GAP = r"(?:[\W_]{0,3}|[ *`_.\-\u2013\u2014]{4,8})"
 LETTER = r"a-zß-ɏͰ-ӿ"
 """Scripts that put spaces between words. In the others a value may touch the words around it."""
@@ -30,7 +30,7 @@ _DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%B %d, %Y"
 _DAY_SHAPE = re.compile(r"\d{4}\W+\d\d?\W+\d\d?|(?:(?:\d\d?|[^\W\d]+)\W+){2}\d{4}")
 """Rules most values out before `strptime`, which is slow."""
 _PHONE = re.compile(r"\+?[\d\s().\-/]+")
-_SUBSCRIBER_DIGITS = 7
+SUBSCRIBER_DIGITS = 7
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
 
@@ -54,33 +54,63 @@ def searchable(value: Any) -> str:
 
 def appears(value: str | int | float, text: str) -> bool:
     """In a `searchable` text: in any letter case, with other punctuation, or as the same number or date."""
-    if not isinstance(value, str) and Decimal(str(value)).copy_abs() in _numbers(text):
+    if not isinstance(value, str) and Decimal(str(value)).copy_abs() in numbers_in(text):
         return True
     return _spellings(str(value)).search(text) is not None
 
 
 def shows(value: str | int | float, text: str) -> bool:
     """Like `appears`, and also the parts that give a value away, such as a phone number without its area code."""
-    amount, parts = _giveaways(str(value))
-    if (amount is not None and amount in _numbers(text)) or (parts and parts.search(text)):
+    if (amount := forms_of(str(value)).amount) is not None and amount in numbers_in(text):
         return True
-    return appears(value, re.sub(r"[\[( ]at[\]) ]|[\[( ]dot[\]) ]", ".", text) if "@" in str(value) else text)
+    if appears(value, undisguised(text) if "@" in str(value) else text):
+        return True
+    return _giveaways(str(value)).search(text) is not None
+
+
+def undisguised(text: str) -> str:
+    """Without the words that stand for the marks of an email address."""
+    return re.sub(r"[\[( ]at[\]) ]|[\[( ]dot[\]) ]", ".", text)
+
+
+class Forms(NamedTuple):
+    """What a value may be, besides a row of characters."""
+
+    amount: Decimal | None
+    days: tuple[date, ...]
+    phone: str
+    """Its digits, if it may be a phone number."""
+    names: tuple[str, ...]
+    """Its two words, if it may be a person's name."""
 
 
 @lru_cache(maxsize=4096)
-def _giveaways(value: str) -> tuple[Decimal | None, re.Pattern[str] | None]:
+def forms_of(value: str) -> Forms:
     written = plain(value).strip()
-    amount = _AMOUNT.fullmatch(written)
-    parts = [spelling for day in days_meant(written) for spelling in date_spellings(day)]
+    amount, days = _AMOUNT.fullmatch(written), tuple(days_meant(written))
     phone = re.sub(r",? ?(?:x|ext\.?) ?\d{1,5}$", "", written)
     digits = re.sub(r"\D", "", phone)
-    if _PHONE.fullmatch(phone) and _SUBSCRIBER_DIGITS < len(digits) <= 15 and not parts:
+    is_phone = _PHONE.fullmatch(phone) and SUBSCRIBER_DIGITS < len(digits) <= 15 and not days
+    name = re.fullmatch(r"([^\W\d]{2,}),? ([^\W\d]{2,})", written)
+    return Forms(
+        amount=Decimal(amount[1].replace(",", "")) if amount else None,
+        days=days,
+        phone=digits if is_phone else "",
+        names=name.groups() if name else (),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _giveaways(value: str) -> re.Pattern[str]:
+    _, days, digits, names = forms_of(value)
+    parts = [spelling for day in days for spelling in date_spellings(day)]
+    if digits:
         # Dialling codes differ, so nine digits settle it. Fewer count if the text has no more than those.
         tails = [_GAP.join(digits[-9:]), *(r"(?<!\d)(?<!\d[\W_])(?<!\d\W\W)" + _GAP.join(digits[-n:]) for n in (7, 8))]
         parts.append(rf"(?:{'|'.join(tails)})(?!\d)")
-    if name := re.fullmatch(r"([^\W\d]{2,}),? ([^\W\d]{2,})", written):
-        parts.append(rf"\b{name[2]},? {name[1]}\b")
-    return Decimal(amount[1].replace(",", "")) if amount else None, re.compile("|".join(parts)) if parts else None
+    if names:
+        parts.append(rf"\b{names[1]},? {names[0]}\b")
+    return re.compile("|".join(parts) or "(?!)")
 
 
 def days_meant(written: str) -> Iterator[date]:
@@ -126,7 +156,7 @@ def iso_date(written: str) -> date | None:
 
 
 def date_spellings(when: date) -> Iterator[str]:
-    name = _MONTHS[when.month - 1]
+    name = MONTHS[when.month - 1]
     day, month = rf"0?{when.day}(?:st|nd|rd|th)?", rf"(?:0?{when.month}|{name[:3]}t?(?:{name[3:]})?)"
     year, gap = (
         rf"(?:{when.year // 100})?{when.year % 100:02}",
@@ -137,7 +167,7 @@ def date_spellings(when: date) -> Iterator[str]:
 
 
 @lru_cache(maxsize=256)
-def _numbers(text: str) -> frozenset[Decimal]:
+def numbers_in(text: str) -> frozenset[Decimal]:
     """Each number in the text, read with a decimal point and with a decimal comma."""
     found = set()
     for written in (*_NUMBER.findall(text), *(spaced.replace(" ", "'") for spaced in _SPACED.findall(text))):
