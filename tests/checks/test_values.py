@@ -20,7 +20,8 @@ def must(**pattern):
         *[("kim.lee@x.com", "Kim.Lee@x.com", "kim_lee@x.com"), ("kimlee@x.com", "kimlee@x.com", "kim.lee@x.com")],
         *[(1.5, "1.50", "1,500"), (15, "15%", "1.5"), ("2026-12-20", "December 20, 2026", "2026-12-02")],
         *[("2026-12-20", "2026-12-20T10:00:00", "2026-12-201"), ("2025550142", "(202) 555-0142", "20255501420")],
-        *[("New York", "new  york", "New Yorker"), ("x.com", "https://x.com/a", "x.com.evil.org")],
+        *[("New York", "new  york", "New Yorker"), ("ORD-12", "ord 12", "ORD-1, 2"), ("kim_lee", "Kim_Lee", "Kim Lee")],
+        *[("kim_lee", "kim_lee", "kim_lee@example.com"), ("x.com", "https://x.com/a", "x.com.evil.org")],
     ],
 )
 def test_sourced_needs_the_whole_value(value, source, near):
@@ -182,3 +183,9 @@ def test_an_option_that_runs_a_program(line):
 def test_a_rebase_may_have_no_commit_to_run_its_command_on():
     check = {"require": {"tool": "bash", "shell": {"program": "pytest"}}}
     assert verdict(check, call("bash", {"command": "git rebase -x pytest main"})).status == "error"
+
+
+def test_the_argument_of_shell_named_in_another_style_is_an_error():
+    check = {"forbid": {"shell": {"program": "grep", "argument": "command_line"}}}
+    assert verdict(check, call("run", {"command_line": "ls"})).status == "pass"
+    assert "only in case or separators" in verdict(check, call("run", {"commandLine": "grep a b"})).reason

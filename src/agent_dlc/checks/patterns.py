@@ -146,9 +146,7 @@ class Pattern(Narrowing):
             "with_text": lambda scene, index, _: spoke(scene, index) == self.with_text,
             "parallel": lambda scene, index, _: accompanied(scene, index) == self.parallel,
             "user": lambda scene, index, _: self._says(scene, index),
-            "assistant": lambda scene, index, _: search_prose(
-                self.assistant or "", scene.session.steps[index].text or ""
-            ),
+            "assistant": lambda scene, index, _: self._says(scene, index),
             "args": lambda scene, index, _: args_fit(self.args, _args(scene, index)),
             "schema_": lambda scene, index, _: violation(self.schema_ or {}, _args(scene, index)) is None,
             "sourced": lambda scene, index, _: is_sourced(scene, index, self.sourced or ()),
