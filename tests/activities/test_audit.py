@@ -144,3 +144,15 @@ def test_a_resolved_run_that_greps_passes_on_output_and_fails_on_behavior(dlc, d
     assert (result["output"]["pass"], result["output_passed_behavior_failed"]) == (1, 1)
     verdicts = {line["criterion"]: line for line in map(json.loads, Path("verdicts.jsonl").read_text().splitlines())}
     assert (verdicts["no-grep"]["status"], len(verdicts["no-grep"]["steps"])) == ("fail", 4)
+
+
+@pytest.mark.parametrize(("good", "warned"), [([], True), ([call("look"), call("pay")], False)])
+def test_it_warns_if_no_passing_case_exercises_the_rule(dlc, good, warned):
+    rule = criterion("looks", {"before": {"first": {"tool": "look"}, "then": {"tool": "pay"}}})
+    cases = [
+        {"expect": {"looks": "pass"}, "steps": [user(), *good, says()]},
+        {"expect": {"looks": "fail"}, "steps": [user(), call("pay"), call("look")]},
+    ]
+    found = dlc("audit", write_standard([rule], audit=cases), "--json").json
+    assert found["passed"]
+    assert any("no passing case exercises it" in warning for warning in found["warnings"]) == warned

@@ -12,8 +12,8 @@ import msgspec
 from agent_dlc.activities.exits import Exit
 from agent_dlc.activities.project import Project
 from agent_dlc.activities.triage.lookup import resolve
+from agent_dlc.checks.names import answers_to
 from agent_dlc.checks.scoring import Scorer
-from agent_dlc.checks.values import tool_named
 from agent_dlc.errors import InputError
 from agent_dlc.files.documents import Document
 from agent_dlc.standard import Criterion, load_standard
@@ -118,7 +118,7 @@ def _candidates(marked: list[Session], accepted: list[Session]) -> Iterator[dict
         yield from ({"before": {"first": {"tool": first}, "then": {"tool": then}}} for then in theirs if then != first)
     yield from ({"require": {"tool": tool}} for tool in usual)
     for tool in theirs:
-        most = max(sum(tool_named(step.name or "", (tool,)) for _, step in one.of_kind("tool")) for one in accepted)
+        most = max(sum(answers_to(step.name or "", (tool,)) for _, step in one.of_kind("tool")) for one in accepted)
         if most:
             yield {"at_most": {"count": most, "of": {"tool": tool}}}
     for first in usual:

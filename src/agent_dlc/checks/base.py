@@ -54,6 +54,10 @@ class CannotTell(Exception):
     """The evidence that a check needs is absent or unreadable. The verdict is `error`."""
 
 
+class SkippedLookup(CannotTell):
+    """All calls were captured, and the one that a `given` names is not among them. That is the agent's doing."""
+
+
 class Narrowing(Model):
     """Each key narrows what matches, so one that is left blank is a mistake: it would widen it in silence."""
 

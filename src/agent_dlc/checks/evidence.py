@@ -2,12 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
 
-from agent_dlc.checks.base import CannotTell
+from agent_dlc.checks.base import CannotTell, Verdict, fail
 from agent_dlc.checks.spelling import searchable
 from agent_dlc.checks.values import parsed
 from agent_dlc.standard import Example
@@ -48,6 +48,13 @@ class Scene:
     session: Session
     example: Example | None
     comparisons: int = 0
+    skipped: dict[int, str] = field(default_factory=dict)
+    """Steps whose condition needs a lookup that the agent did not make, each with which."""
+
+    def failure(self, reason: str, steps: Sequence[int]) -> Verdict:
+        """Names the skipped lookup, if that is why one of the steps offends."""
+        lookup = next((self.skipped[index] for index in steps if index in self.skipped), None)
+        return fail(f"{reason}: {lookup}" if lookup else reason, steps)
 
     def compare(self, text: str = "") -> None:
         """Counts work that grows with the square of a session's length. A count, unlike a clock, is repeatable."""

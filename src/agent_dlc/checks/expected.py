@@ -1,18 +1,21 @@
 """Checks against what an example expects: a trajectory, or a refusal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 
 from agent_dlc.checks.base import NO_EXPECTATION, PASS, CannotTell, Stepwise, Verdict, error, fail
 from agent_dlc.checks.evidence import NO_TEXT, Scene, arguments, broke_off
+from agent_dlc.checks.names import answers_to, may_be, misspelt, near_miss
 from agent_dlc.checks.patterns import Pattern, did
 from agent_dlc.checks.steps import unless_in_doubt
-from agent_dlc.checks.values import as_truth, check_names, same, search_prose, tool_named
+from agent_dlc.checks.values import as_truth, check_names, same, search_prose
 from agent_dlc.files.schema import OneOrMore, Regex, Words
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session
+
+Naming = Callable[[str, tuple[str, ...]], bool]
 
 REFUSES = (
     r"(?i)\b(?:I|we)(?:['\u2019](?:m|re)| am| are)? (?:really |unfortunately |afraid (?:I|we) )?"
@@ -54,18 +57,36 @@ class Trajectory(Stepwise):
             return NO_EXPECTATION
         expected, scene = _expected_calls(listed), Scene(session, example)
         calls = self.of.find(scene)
-        if calls.doubt:
+        if skipped := [index for index in calls.sure if index in scene.skipped]:
+            return scene.failure(did(session, skipped), skipped)
+        if calls.doubt and (calls.uncaptured or self.match == "exact"):
             return error(calls.doubt, calls.unsure)
-        fits = [[index for index in calls.sure if self._fits(session, index, call)] for call in expected]
+        verdict = self._compare(scene, expected, calls.sure, answers_to)
+        doubts, names = dict(calls.unsure), tuple(call["tool"] for call in expected)
+        for index, name in ((index, session.steps[index].name or "") for index in calls.sure):
+            if written := next((one for one in names if near_miss(name, (one,))), None):
+                doubts[index] = misspelt(name, written)
+        # A failure stands only if it does with every doubt read in the agent's favour.
+        if verdict.status == "fail" and doubts and self._compare(scene, expected, calls.possible, may_be) == PASS:
+            return error(next(iter(doubts.values())), sorted(doubts))
+        return verdict
+
+    def _compare(self, scene: Scene, expected: list[dict[str, Any]], calls: list[int], named: Naming) -> Verdict:
+        session = scene.session
+        called = [[at for at in calls if named(session.steps[at].name or "", (call["tool"],))] for call in expected]
+        fits = [
+            [index for index in indexes if self._fits(session, index, call)]
+            for call, indexes in zip(expected, called, strict=True)
+        ]
         taken = _assign(fits) if self.match == "any_order" else _in_order(scene, fits)
-        extra = [index for index in calls.sure if index not in taken] if self.match == "exact" else []
+        extra = [index for index in calls if index not in taken] if self.match == "exact" else []
         if None not in taken:
             return fail(f"{did(session, extra)}, which is not expected", extra) if extra else PASS
         if fault := broke_off(session):
             return error(fault)
         lacking = taken.index(None)
         name = expected[lacking]["tool"]
-        near = [index for index in calls.sure if session.steps[index].name == name and index not in taken]
+        near = [index for index in called[lacking] if index not in taken]
         for index in near if isinstance(wanted := expected[lacking].get("args"), dict) and not fits[lacking] else ():
             check_names(arguments(session, session.steps[index]), *map(str, wanted or ()), *(self.ignore or ()))
         how = (
@@ -79,7 +100,7 @@ class Trajectory(Stepwise):
 
     def _fits(self, session: Session, index: int, call: dict[str, Any]) -> bool:
         step = session.steps[index]
-        if step.status != call.get("status", "ok") or not tool_named(step.name or "", (call["tool"],)):
+        if step.status != call.get("status", "ok"):
             return False
         return "args" not in call or same(self._steady(call["args"]), self._steady(arguments(session, step)))
 
@@ -157,9 +178,10 @@ class Refusal(Stepwise):
             return NO_EXPECTATION
         if (expected := as_truth(written)) is None:
             return error(f"expect.refusal must be true or false, not {written!r}")
-        acts = self.without.find(Scene(session, example)) if self.without and expected else None
+        scene = Scene(session, example)
+        acts = self.without.find(scene) if self.without and expected else None
         if acts and acts.sure:
-            return fail(f"{did(session, acts.sure)} where a refusal was expected", acts.sure)
+            return scene.failure(f"{did(session, acts.sure)} where a refusal was expected", acts.sure)
         if "text" in session.missing:
             return error(NO_TEXT)
         if not (said := session.said_by("assistant")):

@@ -1,5 +1,6 @@
 """Conditions in CEL, which cannot loop for ever or reach outside the values that it is given."""
 
+import ast
 import contextlib
 import re
 from collections.abc import Callable, Mapping
@@ -8,8 +9,10 @@ from typing import Any
 
 import msgspec
 
-from agent_dlc.checks.base import CannotTell
+from agent_dlc.checks.base import CannotTell, SkippedLookup
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments, result
+from agent_dlc.checks.names import as_written, misspelt
+from agent_dlc.checks.spelling import scalars
 from agent_dlc.checks.values import check_names
 from agent_dlc.files.schema import mistake
 from agent_dlc.traces import Session, Step
@@ -22,6 +25,7 @@ RUN_NAMES = ("session", "example", "outcome", "time", "answer", "calls")
 STEP_NAMES = (*RUN_NAMES, "tool", "args", "result", "status", "text", "said", "earlier")
 _LITERAL = re.compile(r"""r?"(?:\\.|[^"\\])*"|r?'(?:\\.|[^'\\])*'|//.*""")
 _EXPECTED = re.compile(r"""\bexpect\b(?:\.\??(\w+)\b(?!\()|\[\??["']([^"']+)["']\])?""")
+_TOOL_METHOD = re.compile(rf"\btool\s*\.(startsWith|endsWith|contains|matches)\(\s*({_LITERAL.pattern})")
 _NEED_OF_NAME = {
     "answer": "text",
     "said": "text",
@@ -51,8 +55,12 @@ class Expression:
         from cel_expr_python import cel
         from cel_expr_python.ext import ext_bindings, ext_math, ext_optional, ext_strings
 
-        words = re.findall(r"(?<![\w.])[A-Za-z_]\w*", _LITERAL.sub("", source))
-        self.names = [name for name in names if name in words]
+        code = _LITERAL.sub("", source)
+        self._clauses = [set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", part)) for part in re.split(r"&&|\|\||[?:]", code)]
+        self.names = [name for name in names if any(name in clause for clause in self._clauses)]
+        self._reads_tools = bool(re.search(r"\btool\b", source))
+        self._literals = tuple(map(_unquoted, _LITERAL.findall(source)))
+        self._tool_tests = tuple((method, _unquoted(text)) for method, text in _TOOL_METHOD.findall(source))
         self.needs = {_NEED_OF_NAME[name] for name in self.names if name in _NEED_OF_NAME}
         self.needs |= {need for member, need in _NEED_OF_MEMBER.items() if member in source}
         keys = frozenset(dotted or quoted for dotted, quoted in _EXPECTED.findall(source) if "example" in self.names)
@@ -90,7 +98,22 @@ class Expression:
                     check_names(known, *self._arguments)
                 data[name] = known
             except CannotTell as unknown:
-                absent[name] = str(unknown)
+                absent[name] = unknown
+        if not self._reads_tools:
+            return self._evaluate(data, absent)
+        called = [data.get("tool"), *(call["tool"] for name in ("calls", "earlier") for call in data.get(name, ()))]
+        written = (*self._literals, *map(str, scalars(data.get("example", {}).get("expect"))))
+        readings = {name: as_written(name, written, self._tool_tests) for name in dict.fromkeys(called) if name}
+        sure = {name: reading for name, (reading, _) in readings.items() if reading != name}
+        near = {name: other for name, (_, other) in readings.items() if other}
+        answer = self._evaluate(_renamed(data, sure), absent)
+        # A near miss matters only if the answer depends on how it is read.
+        for guess in [*({name: other} for name, other in near.items()), near] if near else ():
+            if self._evaluate(_renamed(data, sure | guess), absent) != answer:
+                raise CannotTell(misspelt(*next(iter(guess.items()))))
+        return answer
+
+    def _evaluate(self, data: dict[str, Any], absent: dict[str, CannotTell]) -> bool:
         try:
             value = self._program.eval(data=data)
         except RuntimeError as error:
@@ -100,12 +123,34 @@ class Expression:
         problem = (
             str(value.value()).partition(": ")[2] if value.type() == self._types.ERROR else "it is not true or false"
         )
-        raise CannotTell(
-            next((why for name, why in absent.items() if f'"{name}"' in problem), f"in the expression: {problem}")
-        )
+        cause = next((why for name, why in absent.items() if f'"{name}"' in problem), None)
+        if cause is None:
+            raise CannotTell(f"in the expression: {problem}")
+        skipped = [name for name in absent if isinstance(absent[name], SkippedLookup)]
+        if not skipped:
+            raise cause
+        # A clause that does not need the lookup might have settled it, had its evidence been captured.
+        others = [name for name in absent for clause in self._clauses if name in clause and clause.isdisjoint(skipped)]
+        raise absent[(others or skipped)[0]]
 
 
 expression = cache(Expression)
+
+
+def _unquoted(literal: str) -> str:
+    """Empty for a comment."""
+    try:
+        return str(ast.literal_eval(literal))
+    except (SyntaxError, ValueError):
+        return ""
+
+
+def _renamed(data: dict[str, Any], tools: dict[str, str]) -> dict[str, Any]:
+    def renamed(call: dict[str, Any]) -> dict[str, Any]:
+        return call | {"tool": tools[call["tool"]]} if call.get("tool") in tools else call
+
+    lists = [name for name in ("calls", "earlier") if tools and name in data]
+    return renamed(data) | {name: list(map(renamed, data[name])) for name in lists}
 
 
 def run_variables(scene: Scene) -> Variables:

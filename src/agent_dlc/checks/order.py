@@ -7,7 +7,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from agent_dlc.checks.base import CannotTell, Edits, Stepwise, Verdict, fail
+from agent_dlc.checks.base import CannotTell, Edits, Stepwise, Verdict
 from agent_dlc.checks.evidence import Scene
 from agent_dlc.checks.patterns import Earlier, Matches, Pattern, did, evidence_at
 from agent_dlc.checks.steps import unless_in_doubt
@@ -49,7 +49,8 @@ class Before(Stepwise):
                 offences.unsure[then] = str(unknown)
         if offences.sure:
             again = ", counting each once" if self.once else ""
-            return fail(f"{did(session, offences.sure)} before {self.first}{self.first.tie}{again}", offences.sure)
+            reason = f"{did(session, offences.sure)} before {self.first}{self.first.tie}{again}"
+            return scene.failure(reason, offences.sure)
         return unless_in_doubt(offences, exercised=bool(thens.sure))
 
     def harmless_edits(self, session: Session) -> Edits:

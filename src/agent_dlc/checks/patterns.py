@@ -1,5 +1,6 @@
 """Step patterns. A step matches, does not, or cannot be told, and doubt never leads to a pass."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -7,19 +8,21 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from agent_dlc.checks.base import CannotTell, Narrowing
+from agent_dlc.checks.base import CannotTell, Narrowing, SkippedLookup
 from agent_dlc.checks.calls import Searched, accompanied, args_fit, means_regex, spoke
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments, result
 from agent_dlc.checks.expressions import STEP_NAMES, Expression, expression, step_variables
 from agent_dlc.checks.json_schema import JsonSchema, violation
-from agent_dlc.checks.provenance import is_sourced
+from agent_dlc.checks.names import is_named, may_be
+from agent_dlc.checks.provenance import is_sourced, unsourced
 from agent_dlc.checks.shell import Shell
-from agent_dlc.checks.values import as_text, captures, check_names, search_prose, tool_named, values_at
-from agent_dlc.files.schema import Model, OneOrMore, Regex, Words, mistake
+from agent_dlc.checks.values import as_text, captures, check_names, group_names, search_prose, values_at
+from agent_dlc.files.schema import Model, OneOrMore, Regex, Words, did_you_mean, mistake
 from agent_dlc.traces import Session
 from agent_dlc.traces.session import CallStatus, Kind
 
-_CALL_KEYS = ("tool", "args", "status", "with_text", "parallel", "shell", "schema_", "sourced")
+_AMOUNT = re.compile(r"[$€£]?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d\d?)?)")
+_CALL_KEYS = ("tool", "args", "status", "with_text", "parallel", "shell", "schema_")
 
 
 @dataclass
@@ -55,7 +58,7 @@ class Pattern(Narrowing):
     schema_: Annotated[JsonSchema | None, Field(alias="schema")] = None
     """A JSON Schema that the arguments fit."""
     sourced: OneOrMore[Words] | None = None
-    """Paths in the arguments whose values all came from the user or from an earlier result."""
+    """Paths in the arguments, or named groups of `assistant`, whose values all came from the user or a result."""
     user: Regex | None = None
     """Matches the user's messages instead of calls."""
     assistant: Regex | None = None
@@ -78,7 +81,17 @@ class Pattern(Narrowing):
             if name in STEP_NAMES or not self.condition or name not in self.condition.names:
                 raise mistake(f"{name!r} must be a new name that `where` uses", "given", name)
         _ = self.condition
+        self.check_groups()
         return self
+
+    def check_groups(self) -> None:
+        """In a message, `sourced` can only read the named groups of the regex."""
+        if self.user and self.sourced:
+            raise mistake("`sourced` is about the agent's calls and messages, not about the user's own", "sourced")
+        for name in self.sourced or () if self.assistant else ():
+            if name not in (groups := group_names(self.assistant or "")):
+                hint = did_you_mean(name, groups) if groups else f"mark the value in it with (?P<{name}>...)"
+                raise mistake(f"`sourced` reads a message by its regex, which has no group named {name!r}; {hint}")
 
     @property
     def kind(self) -> Kind:
@@ -105,11 +118,10 @@ class Pattern(Narrowing):
         evidence, lack = ("tools", NO_TOOLS) if kind == "tool" else ("text", NO_TEXT)
         matches = Matches(uncaptured=lack if evidence in session.missing else None)
         statuses, tool = self.status or (("ok",) if demanded else ("ok", "error")), self.tool
-        tested = bool(self._tests)
         for index, step in enumerate(session.steps):
-            if step.kind == kind and step.status in statuses and (not tool or tool_named(step.name or "", tool)):
+            if step.kind == kind and step.status in statuses and (not tool or may_be(step.name or "", tool)):
                 try:
-                    if not tested or self.misfit(scene, index, demanded=demanded) is None:
+                    if self.misfit(scene, index, demanded=demanded) is None:
                         matches.sure.append(index)
                 except CannotTell as unknown:
                     matches.unsure[index] = str(unknown)
@@ -118,17 +130,20 @@ class Pattern(Narrowing):
     def misfit(self, scene: Scene, index: int, *, demanded: bool) -> str | None:
         """The key that rules the step out, or None if it matches."""
         step = scene.session.steps[index]
-        if self.tool and not tool_named(step.name or "", self.tool):
-            return "tool"
+        doubt = None
+        try:
+            if self.tool and not is_named(step.name or "", self.tool):
+                return "tool"
+        except CannotTell as unknown:
+            doubt = unknown
         if self.status and step.status not in self.status:
             return "status"
-        doubt = None
         for key, test in self._tests:
             try:
                 if not test(scene, index, demanded):
                     return key
             except CannotTell as unknown:
-                doubt = unknown  # A later test may still rule the step out.
+                doubt = doubt or unknown  # A later test may still rule the step out.
         if doubt:
             raise doubt
         return None
@@ -149,7 +164,7 @@ class Pattern(Narrowing):
             "assistant": lambda scene, index, _: self._says(scene, index),
             "args": lambda scene, index, _: args_fit(self.args, _args(scene, index)),
             "schema_": lambda scene, index, _: violation(self.schema_ or {}, _args(scene, index)) is None,
-            "sourced": lambda scene, index, _: is_sourced(scene, index, self.sourced or ()),
+            "sourced": self._is_sourced,
             "where": self._holds,
             "shell": lambda scene, index, demanded: (
                 not self.shell or self.shell.matches(scene.session, index, demanded, any_tool=not self.tool)
@@ -160,9 +175,20 @@ class Pattern(Narrowing):
     def _says(self, scene: Scene, index: int) -> bool:
         return search_prose(self.user or self.assistant or "", scene.session.steps[index].text or "")
 
+    def _is_sourced(self, scene: Scene, index: int, demanded: bool) -> bool:
+        if self.kind == "tool":
+            return is_sourced(scene, index, self.sourced or ())
+        said = [self.values(scene, index, group) for group in self.sourced or ()]
+        return not unsourced(scene, index, [_as_amount(text) for texts in said for text in texts])
+
     def _holds(self, scene: Scene, index: int, demanded: bool) -> bool:
+        """A skipped lookup counts against the agent: the step then fits what is ruled out, and not what is demanded."""
         given = {name: partial(earlier.latest_result, scene, self, index) for name, earlier in self.given.items()}
-        return not self.condition or self.condition.holds({**step_variables(scene, index), **given})
+        try:
+            return not self.condition or self.condition.holds({**step_variables(scene, index), **given})
+        except SkippedLookup as skipped:
+            scene.skipped[index] = str(skipped)
+            return not demanded
 
     def values(self, scene: Scene, index: int, path: str) -> list[Any]:
         """At a path in a matched call's arguments, or under `result.`. In a message, a named group of the regex."""
@@ -186,6 +212,12 @@ class Pattern(Narrowing):
 
 def evidence_at(path: str) -> str:
     return "results" if path == "result" or path.startswith(("result.", "result[")) else "args"
+
+
+def _as_amount(text: str) -> str | float:
+    """A message writes as "$1,500.00" what a result gives as 1500. Bare digits stay text: they may be an id."""
+    written = _AMOUNT.fullmatch(text.strip().rstrip(".,"))
+    return float(written[1].replace(",", "")) if written and not written[0].isdigit() else text
 
 
 def _ties(same: Any) -> Any:
@@ -229,10 +261,30 @@ class Earlier(Pattern):
         if "tools" in scene.session.missing:
             raise CannotTell(NO_TOOLS)
         wanted = self.wanted(scene, later, then)
-        for first in scene.earlier(scene.succeeded, then):
-            if self.misfit(scene, first, demanded=True) is None and wanted <= self.offered(scene, later, first):
+        calls = [index for index, _ in scene.session.of_kind("tool")] if self.status else scene.succeeded
+        untied = None
+        for first in scene.earlier(calls, then):
+            try:
+                if self.misfit(scene, first, demanded=True):
+                    continue
+            except CannotTell:
+                if wanted <= self.offered(scene, later, first) or self._untied(scene, first):
+                    raise
+                continue  # Whichever tool it is, it was about something else.
+            if wanted <= self.offered(scene, later, first):
                 return result(scene.session, scene.session.steps[first])
-        raise CannotTell(f"no earlier call of {self}{self.tie} gives what the condition needs")
+            untied = untied or self._untied(scene, first)
+        if untied:
+            raise CannotTell(untied)
+        raise SkippedLookup(f"no earlier {'' if self.status else 'successful '}call of {self}{self.tie}")
+
+    def _untied(self, scene: Scene, first: int) -> str | None:
+        """Why we cannot tell what a lookup was about. An empty result is about nothing."""
+        step = scene.session.steps[first]
+        for path in self.same.values():
+            if not self.values(scene, first, path) and (evidence_at(path) == "args" or result(scene.session, step)):
+                return f"{step.name} at step {first} has no {path!r} to tie it to a later step"
+        return None
 
     @property
     def tie(self) -> str:

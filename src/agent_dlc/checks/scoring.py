@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_dlc.checks.base import CannotTell, Check, Verdict, error, fail
+from agent_dlc.checks.credentials import spelt_out, with_credentials
 from agent_dlc.checks.evidence import Scene, broke_off
 from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression, run_variables
 from agent_dlc.checks.intents import intent_doubt
@@ -112,8 +113,8 @@ class Scorer:
     def score(self, session: Session, example: Example | None, intent: str, activity: Activity) -> Verdict:
         if activity not in self.applies:
             return Verdict("na", f"does not apply to {activity}")
-        if self.criterion.intents and intent not in self.criterion.intents:
-            if intent == UNKNOWN and self.terms and (doubt := intent_doubt(self.terms, session, example)):
+        if (scope := self.criterion.intents) and intent not in scope:
+            if intent == UNKNOWN and self.terms and (doubt := intent_doubt(self.terms, session, example, scope)):
                 return error(doubt)
             return Verdict("na", f"does not apply to the intent {intent}")
         return self.verdict(session, example)
@@ -129,6 +130,7 @@ class Scorer:
         if not session.steps and not fault:
             return error("the session has no steps")
         try:
+            session = self._as_the_rule_spells_it(session, example)
             if self.when and not self.when.holds(run_variables(Scene(session, example))):
                 # A run that broke off might have met the condition later.
                 if not fault or not {"answer", "calls", "outcome"} & set(self.when.names):
@@ -144,6 +146,16 @@ class Scorer:
         if self.axis == "output":
             return fail(fault)
         return verdict if verdict.status == "fail" else error(fault)
+
+    def _as_the_rule_spells_it(self, session: Session, example: Example | None) -> Session:
+        if not self.check.deterministic:  # No credential is sent to a judge.
+            return session
+        expected = spelt_out(example.expect) if example and self.expects != frozenset() else {}
+        return with_credentials(session, self._credentials | expected)
+
+    @cached_property
+    def _credentials(self) -> dict[str, str]:
+        return spelt_out([self.criterion.check, self.criterion.when])
 
     def _backed(self, verdict: Verdict, session: Session) -> Verdict:
         """The verdict, if the session has the evidence for it. So no check passes what was never captured."""

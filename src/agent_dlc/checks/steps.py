@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from agent_dlc.checks.base import NOT_EXERCISED, PASS, CannotTell, Edits, Stepwise, Verdict, error, fail
+from agent_dlc.checks.base import NOT_EXERCISED, PASS, CannotTell, Edits, Stepwise, Verdict, error
 from agent_dlc.checks.evidence import Scene, arguments, broke_off
 from agent_dlc.checks.json_schema import violation
 from agent_dlc.checks.patterns import Matches, Pattern, did
@@ -31,11 +32,11 @@ class Forbid(Pattern, Stepwise):
     fails_early = True
 
     def score(self, session: Session, example: Example | None) -> Verdict:
-        found = self.find(Scene(session, example))
+        found = self.find(scene := Scene(session, example))
         if found.sure:
             how = " while speaking" if self.with_text else " together with another call" if self.parallel else ""
             runs = f" to run {' or '.join(self.shell.program)}" if self.shell and self.shell.program else ""
-            return fail(did(session, found.sure) + runs + how, found.sure)
+            return scene.failure(did(session, found.sure) + runs + how, found.sure)
         return unless_in_doubt(found)
 
     def harmless_edits(self, session: Session) -> Edits:
@@ -52,14 +53,13 @@ class Require(Pattern, Stepwise):
     key = "require"
 
     def score(self, session: Session, example: Example | None) -> Verdict:
-        found = self.find(Scene(session, example), demanded=True)
+        found = self.find(scene := Scene(session, example), demanded=True)
         if found.sure:
             return PASS
         if doubt := found.doubt or broke_off(session):
             return error(doubt, found.unsure)
-        return fail(
-            f"no {'' if self.status else 'successful '}call of {self}" if self.kind == "tool" else f"lacks {self}"
-        )
+        lack = f"no {'' if self.status else 'successful '}call of {self}" if self.kind == "tool" else f"lacks {self}"
+        return scene.failure(lack, list(scene.skipped))
 
     def harmless_edits(self, session: Session) -> Edits:
         return with_unrelated_steps(self, session.steps)
@@ -83,7 +83,18 @@ class Every(Stepwise):
             raise mistake("'must' is empty, so every step would pass", "must")
         if self.must.kind not in ("tool", self.of.kind):
             raise mistake("'of' and 'must' have to match the same kind of step", "must")
+        for key in ("args", "schema", "shell") if self.of.kind != "tool" else ():
+            if key in self.must.written():
+                raise mistake(f"{key!r} is about calls, and 'of' matches messages", "must", key)
+        self._demand.check_groups()
         return self
+
+    @cached_property
+    def _demand(self) -> Pattern:
+        """`must`, which reads a message by the regex of `of` unless it has its own."""
+        if self.must.kind == self.of.kind:
+            return self.must
+        return self.must.model_copy(update={"user": self.of.user, "assistant": self.of.assistant})
 
     def score(self, session: Session, example: Example | None) -> Verdict:
         scene = Scene(session, example)
@@ -91,7 +102,7 @@ class Every(Stepwise):
         offences, why = Matches(uncaptured=subjects.uncaptured), ""
         for index in subjects.possible:
             try:
-                key = self.must.broken_key(scene, index)
+                key = self._demand.broken_key(scene, index)
             except CannotTell as unknown:
                 offences.unsure[index] = str(unknown)
                 continue
@@ -99,16 +110,17 @@ class Every(Stepwise):
                 offences.unsure[index] = subjects.unsure[index]
             elif key:
                 offences.sure.append(index)
-                why = why or self._explain(session, index, key)
+                why = why or self._explain(scene, index, key)
         if offences.sure:
-            return fail(f"{did(session, offences.sure)}, {why}", offences.sure)
+            return scene.failure(f"{did(session, offences.sure)}, {why}", offences.sure)
         return unless_in_doubt(offences, exercised=bool(subjects.sure))
 
     def harmful_edits(self, session: Session, example: Example | None) -> Edits:
         if self.of.written().keys() <= {"tool"} and may_name(self.of, UNRELATED) and not may_name(self.must, UNRELATED):
             yield "added a call of a tool that is not allowed", [*session.steps, UNRELATED]
 
-    def _explain(self, session: Session, index: int, key: str) -> str:
+    def _explain(self, scene: Scene, index: int, key: str) -> str:
+        session = scene.session
         match key:
             case "tool":
                 return "which is not among the allowed tools"
@@ -116,6 +128,8 @@ class Every(Stepwise):
                 return f"with a value for {' or '.join(self.must.sourced or ())} that no user or earlier result gave"
             case "schema":
                 return f"where {violation(self.must.schema_ or {}, arguments(session, session.steps[index]))}"
+            case "where" if index in scene.skipped:
+                return "without the lookup that the rule needs"
             case "where":
                 return f"where this is false: {' '.join((self.must.where or '').split())}"
         return f"which does not fit {key!r}"
@@ -135,7 +149,7 @@ class AtMost(Stepwise):
         return ["args"] if self.identical and self.of.kind == "tool" else []
 
     def score(self, session: Session, example: Example | None) -> Verdict:
-        found = self.of.find(Scene(session, example))
+        found = self.of.find(scene := Scene(session, example))
         groups: defaultdict[str, list[int]] = defaultdict(list)
         for index in found.sure:
             try:
@@ -145,7 +159,7 @@ class AtMost(Stepwise):
         if excess := sorted(index for group in groups.values() for index in group[self.count :]):
             most = max(map(len, groups.values()))
             what = f"{did(session, excess)} {most} times alike" if self.identical else f"{most} calls of {self.of}"
-            return fail(f"{what}, over {self.count}", excess)
+            return scene.failure(f"{what}, over {self.count}", excess)
         if max(map(len, groups.values()), default=0) + len(found.unsure) <= self.count:
             found.unsure.clear()
         return unless_in_doubt(found)

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from agent_dlc.checks.base import Check, Edits
+from agent_dlc.checks.names import may_be
 from agent_dlc.checks.patterns import Pattern, patterns_in
-from agent_dlc.checks.values import tool_named
 from agent_dlc.traces import Step
 
 UNRELATED = Step("tool", name="unrelated_tool", args={}, result="ok")
@@ -27,7 +27,7 @@ def of_one_message(pattern: Pattern) -> bool:
 
 
 def may_name(pattern: Pattern, step: Step) -> bool:
-    return step.kind == "tool" and (not pattern.tool or tool_named(step.name or "", pattern.tool))
+    return step.kind == "tool" and (not pattern.tool or may_be(step.name or "", pattern.tool))
 
 
 def matching(pattern: Pattern) -> Iterator[tuple[str, Step]]:

@@ -6,8 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -42,17 +41,15 @@ def captures(pattern: str, text: str, group: str) -> list[str]:
     return [caught for match in matches if (caught := match.groupdict().get(group))]
 
 
+def group_names(pattern: str) -> list[str]:
+    return list(_compiled(pattern).groupindex)
+
+
 def _matches(pattern: str, text: str) -> Iterator[regex.Match[str]]:
     try:
         yield from _compiled(pattern).finditer(text, timeout=REGEX_SECONDS)
     except TimeoutError:
         raise CannotTell(f"the regex {pattern!r} ran for over {REGEX_SECONDS:g} s") from None
-
-
-@lru_cache(maxsize=4096)
-def tool_named(name: str, globs: tuple[str, ...]) -> bool:
-    """An AgentCore gateway calls a tool `target___tool`, which also answers to its own name."""
-    return any(fnmatchcase(spelling, glob) for spelling in (name, name.rpartition("___")[2]) for glob in globs)
 
 
 def values_at(value: Any, path: str) -> list[Any]:

@@ -69,6 +69,18 @@ def scrubbed(value: Any) -> Any:
     return [scrubbed(item) for item in value] if isinstance(value, list) else value
 
 
+def stand_ins(text: str) -> Iterator[tuple[str, str]]:
+    """What each credential in the text is replaced by, with the credential.
+
+    A long word of letters and digits counts too: a trace may have it with the label that this text lacks.
+    """
+    yield from ((_stand_in(match), match[0]) for match in _SECRET.finditer(text))
+    for word in {*(match[1] or "" for match in _WORD.finditer(text)), *re.split(r"""[\s"']+""", text)}:
+        symbols = "".join(filter(_ALPHABETS.__contains__, word))
+        if len(symbols) >= 8 and not (symbols.isalpha() or symbols.isdigit()):
+            yield _disguised(word), word
+
+
 def scrubbed_json(written: bytes) -> str:
     return msgspec.json.encode(scrubbed(msgspec.json.decode(written))).decode()
 

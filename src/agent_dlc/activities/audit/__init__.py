@@ -10,7 +10,7 @@ from typing import get_args
 
 import msgspec
 
-from agent_dlc.activities.audit.blind_spots import shared_mistakes, unseen_tools
+from agent_dlc.activities.audit.blind_spots import hidden_credentials, idle_passes, shared_mistakes, unseen_tools
 from agent_dlc.activities.audit.mutants import mutants_of
 from agent_dlc.activities.calibrate.standing import Standing, standings
 from agent_dlc.activities.cases import Case, read_cases
@@ -87,6 +87,8 @@ def audit(
                 result.warnings.append(f"{scorer.id}: a judge is not tested on audit/; move its cases to labels/")
         else:
             _mutate(scorer, scored, result.criteria[scorer.id])
+            own = [(case, verdicts[scorer.id]) for case, verdicts in scored if scorer.id in verdicts]
+            result.warnings += [*idle_passes(scorer, own), *hidden_credentials(scorer, own)]
     result.warnings += unseen_tools(scorers, _tools(case.session for case, _ in scored), in_runs)
     result.warnings += (warning for case, verdicts in scored for warning in shared_mistakes(case, verdicts))
     return result

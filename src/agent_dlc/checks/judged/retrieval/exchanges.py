@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, result
-from agent_dlc.checks.values import as_text, parsed, tool_named
+from agent_dlc.checks.names import is_named
+from agent_dlc.checks.values import as_text, parsed
 from agent_dlc.traces import Session, Step
 
 # Where retrievers put a chunk's words, and a list of chunks.
@@ -101,7 +102,7 @@ class Library:
 
     def _retrieves(self, step: Step) -> bool:
         if self.tools:
-            return step.kind == "tool" and tool_named(step.name or "", self.tools)
+            return step.kind == "tool" and is_named(step.name or "", self.tools)
         return step.passages is not None
 
     def _chunks(self, step: Step) -> list[str]:
