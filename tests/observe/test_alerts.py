@@ -99,12 +99,12 @@ def test_a_stop_needs_evidence(scored, failed, stops):
     assert must_stop(scored, failed, 0.9) == stops
 
 
-def test_a_rollout_stays_stopped_until_a_new_decision(dlc, decide, hook):
+def test_a_rollout_stays_stopped_until_the_agent_changes(dlc, decide, hook):
     rollout = {"traffic": 0.05, "floor": {"solved": 0.5}, "stop_if": {"short": 0.9}}
 
-    def release(*rewards):
+    def release(*rewards, **more):
         intents = {"refund": {"limited_rollout": rollout}}
-        return decide(runs(*rewards, intent="refund"), (NO_WIPE, SOLVED, SHORT), AUDIT, intents=intents)
+        return decide(runs(*rewards, intent="refund", **more), (NO_WIPE, SOLVED, SHORT), AUDIT, intents=intents)
 
     def after(command):
         code = dlc(command, "standard", "--source", "prod").code
@@ -120,7 +120,9 @@ def test_a_rollout_stays_stopped_until_a_new_decision(dlc, decide, hook):
     dlc("release", "standard", "--manifest", "router.json")
     for manifest in ("router.json", ".dlc/manifests/test.json"):
         assert json.loads(Path(manifest).read_text())["intents"]["refund"]["traffic"] == 0
-    release(1, 1, 1, 1, 0)
+    release(1, 1, 1, 1, 0)  # Runs that name no version do not show a change.
+    assert after("watch") == (0, 0)
+    release(1, 1, 1, 1, 0, agent_version="v2")
     assert after("watch") == (0, 0.05)
     assert [one for one in told(hook) if one[0] == "stop"] == [("stop", "open"), ("stop", "cleared")]
 

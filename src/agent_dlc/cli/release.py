@@ -27,6 +27,9 @@ def release(
     baseline: Annotated[
         Path | None, typer.Option(metavar="BUNDLE", help="Fail only on a regression against this bundle.")
     ] = None,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Let a new decision restart a rollout that stopped with the same agent.")
+    ] = False,
     junit: JunitFile = None,
     summary: SummaryFile = None,
     workspace: WorkspaceFolder = None,
@@ -38,9 +41,11 @@ def release(
     from agent_dlc.activities.bundle.outputs import write_outputs
     from agent_dlc.activities.project import Project
     from agent_dlc.activities.release import decide_and_record
+    from agent_dlc.activities.rollouts import stopped_after
     from agent_dlc.errors import InputError
     from agent_dlc.reports.bundle import baseline_report, bundle_report
     from agent_dlc.reports.decision import decision_report
+    from agent_dlc.reports.publishing import stopped_report
 
     if bundle and baseline and bundle.resolve() == baseline.resolve():
         raise InputError("--bundle would replace the baseline, whatever the result; name another folder")
@@ -48,10 +53,12 @@ def release(
     earlier = read_baseline(baseline) if baseline else None
     decided = decide_and_record(project, standard, evaluation)
     decision = decided.decision
+    stopped = stopped_after(project.workspace, decision, restart=restart)
     against = against_baseline(earlier, decided) if earlier else None
     write_for_ci(project, decision.evaluation, junit, summary, decision, against, masked=not unmasked)
     decision = write_outputs(project, decided, manifest, bundle, masked=not unmasked)
-    document, report = msgspec.to_builtins(decision), [*decision_report(decision), *bundle_report(decision)]
+    document = msgspec.to_builtins(decision) | {"stopped": stopped}
+    report = [*decision_report(decision), *stopped_report(stopped), *bundle_report(decision)]
     if against:
         document["baseline"] = against
         report += baseline_report(against)

@@ -25,6 +25,8 @@ def restore_report(done: Restored) -> Report:
         Text(f"From {done.backup}"),
         Text(f"To {done.workspace}"),
     ]
+    for standard, intents in done.stopped.items():
+        report.append(Text(f"The rollout of {standard} stays stopped for: {', '.join(intents)}", "unsure"))
     if done.set_aside:
         report.append(Text(f"What it held is in {done.set_aside}. Delete that once you no longer need it.", "unsure"))
     return report

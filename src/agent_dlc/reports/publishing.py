@@ -13,10 +13,12 @@ def published_report(result: Published) -> Report:
     lines = [f"Release: {result.release}", f"Manifest: {result.manifest}", f"On a host: {result.folder}"]
     lines += [f"To go back: --rollback {result.previous}"] if result.previous else []
     report: Report = [Heading(f"Published {what}" if result.changed else f"Already published: {what}", "good")]
-    report += [Bullets(lines), *_stopped(result.stopped)]
-    if result.stopped:
-        report.append(Text("To lift it, release a changed agent, or evaluate and release again and add --restart"))
-    return report
+    return [*report, Bullets(lines), *stopped_report(result.stopped)]
+
+
+def stopped_report(intents: Sequence[str]) -> Report:
+    advice = Text("To lift it, release a changed agent, or evaluate and release again and add --restart")
+    return [*_stopped(intents), advice] if intents else []
 
 
 def pull_report(result: Pull) -> Report:

@@ -10,6 +10,7 @@ import duckdb
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.store.stops import Stop, all_stops
 from agent_dlc.store.workspace import Workspace
 
 _BOOKKEEPING = ("migrations", "secrets")
@@ -56,6 +57,15 @@ def holds_data(workspace: Workspace) -> bool:
             return any(con.execute(f'SELECT 1 FROM "{table}" LIMIT 1').fetchall() for table in tables)
     except (InputError, ServiceError, duckdb.Error):
         return True
+
+
+def readable_stops(workspace: Workspace) -> dict[str, list[Stop]] | None:
+    """By standard. None if the store is damaged, which is often why it is being replaced."""
+    try:
+        with workspace.read() as con:
+            return all_stops(con)
+    except (InputError, ServiceError, duckdb.Error):
+        return None
 
 
 @retry(retry=retry_if_exception_type(OSError), stop=stop_after_delay(10), wait=wait_fixed(0.2), reraise=True)

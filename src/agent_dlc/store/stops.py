@@ -1,12 +1,78 @@
-"""Limited rollouts: their evidence from production, and which have been stopped."""
+"""Limited rollouts: their evidence from production, and the one rule for which of them are stopped."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from agent_dlc.store.decisions import Decision
 from agent_dlc.store.workspace import Connection, append
 
-Stops = dict[str, set[str]]
-"""The stopped intents, by decision. None is ever taken back."""
+_UNNAMED = "recorded-"
+"""Prefix of the agent version of runs that do not name one."""
+
+
+class Stop(NamedTuple):
+    decision: str
+    intent: str
+    agent: str | None = None
+    """The version that the decision released, if that is known."""
+    lifted: bool = False
+    """After a restart it holds for its own decision alone."""
+
+    def holds_for(self, decision: str, agent: str) -> bool:
+        """Another evaluation says nothing against what production showed, so a stop holds until the agent changes.
+
+        Runs that name no agent version do not show that it changed.
+        """
+        same_agent = self.agent == agent or (self.agent is not None and agent.startswith(_UNNAMED))
+        return self.decision == decision or (same_agent and not self.lifted)
+
+
+def stopped_among(stops: Iterable[Stop], decision: str, agent: str, intents: Collection[str]) -> set[str]:
+    return {stop.intent for stop in stops if stop.intent in intents and stop.holds_for(decision, agent)}
+
+
+def restarted(stops: Iterable[Stop], decision: str, agent: str) -> list[Stop]:
+    """With those lifted that the decision takes over from others. Its own stay."""
+    return [
+        stop._replace(lifted=True) if stop.decision != decision and stop.holds_for(decision, agent) else stop
+        for stop in stops
+    ]
+
+
+def merged(stops: Iterable[Stop]) -> list[Stop]:
+    """Each once, with all that any of its copies knows. Neither a stop nor its lifting is ever taken back."""
+    found: dict[tuple[str, str], Stop] = {}
+    for stop in stops:
+        known = found.get(key := (stop.decision, stop.intent), stop)
+        found[key] = Stop(*key, known.agent or stop.agent, known.lifted or stop.lifted)
+    return [found[key] for key in sorted(found)]
+
+
+def stops_of(con: Connection, standard: str) -> list[Stop]:
+    query = "SELECT decision, intent, agent, lifted FROM stops WHERE standard = ?"
+    return merged(Stop(*row) for row in con.execute(query, [standard]).fetchall())
+
+
+def all_stops(con: Connection) -> dict[str, list[Stop]]:
+    """By standard."""
+    return {name: stops_of(con, name) for (name,) in con.execute("SELECT DISTINCT standard FROM stops").fetchall()}
+
+
+def save_stops(con: Connection, standard: str, stops: Iterable[Stop]) -> None:
+    known = stops_of(con, standard)
+    append(con, "stops", ((standard, *stop) for stop in merged([*known, *stops]) if stop not in known))
+
+
+def stopped_intents(con: Connection, decision: Decision) -> set[str]:
+    return stopped_among(stops_of(con, decision.standard), decision.id, decision.versions.agent, decision.intents)
+
+
+def with_stops(con: Connection, decision: Decision) -> Decision:
+    """The decision as a router must now read it."""
+    stopped = {name: replace(decision.intents[name], traffic=0.0) for name in stopped_intents(con, decision)}
+    return replace(decision, intents=decision.intents | stopped)
 
 
 def rollout_counts(con: Connection, decision: Decision, intent: str, criterion: str) -> tuple[int, int, list[str]]:
@@ -24,24 +90,3 @@ def rollout_counts(con: Connection, decision: Decision, intent: str, criterion: 
         {"standard": decision.standard, "intent": intent, "criterion": criterion, "decision": decision.id},
     ).fetchall()
     return scored, failed, examples or []
-
-
-def stops_of(con: Connection, standard: str) -> Stops:
-    query = "SELECT decision, list(intent) FROM stops WHERE standard = ? GROUP BY decision"
-    return {decision: set(intents) for decision, intents in con.execute(query, [standard]).fetchall()}
-
-
-def stopped_intents(con: Connection, decision: Decision) -> set[str]:
-    return stops_of(con, decision.standard).get(decision.id, set())
-
-
-def save_stops(con: Connection, standard: str, stops: Stops) -> None:
-    known = stops_of(con, standard)
-    new = ((standard, one, intent) for one, intents in stops.items() for intent in intents - known.get(one, set()))
-    append(con, "stops", new)
-
-
-def with_stops(con: Connection, decision: Decision) -> Decision:
-    """The decision as a router must now read it."""
-    stopped = {name: replace(decision.intents[name], traffic=0.0) for name in stopped_intents(con, decision)}
-    return replace(decision, intents=decision.intents | stopped)

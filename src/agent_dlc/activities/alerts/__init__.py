@@ -71,7 +71,7 @@ def new_drifts(
 
 
 def new_stops(con: Connection, workspace: Workspace, settings: AlertSettings, standard: str) -> list[Alert]:
-    """Only a new decision clears a stop."""
+    """A stop clears only when its intent has traffic again."""
     alerts, keys = stop_rollouts(con, workspace, standard)
     for old in standing(con, standard):
         if old.kind == "stop" and old.key not in keys:

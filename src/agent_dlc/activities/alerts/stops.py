@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from agent_dlc.activities.release.manifest import released_manifest, write_manifest
+from agent_dlc.activities.rollouts import record_stops
 from agent_dlc.stats.rates import wilson
 from agent_dlc.store import Connection, Workspace
 from agent_dlc.store.alerts import Alert
 from agent_dlc.store.decisions import Decision, live_decision
-from agent_dlc.store.standards import terms_of
-from agent_dlc.store.stops import rollout_counts, save_stops, stopped_intents, stops_of, with_stops
+from agent_dlc.store.stops import Stop, rollout_counts, stopped_intents, stops_of
 
 FEWEST, ENOUGH = 5, 20
 
@@ -25,17 +24,16 @@ def stop_rollouts(con: Connection, workspace: Workspace, standard: str) -> tuple
     """The new stops, and the keys of all that stand."""
     if not (decision := live_decision(con, standard)):
         return [], set()
-    stopped, alerts = stopped_intents(con, decision), []
+    stopped, alerts, new = stopped_intents(con, decision), [], []
     for intent in decision.intents:
         if intent not in stopped and (alert := next(_breaches(con, decision, intent), None)):
-            save_stops(con, standard, {decision.id: {intent}})
+            new.append(Stop(decision.id, intent, decision.versions.agent))
             stopped.add(intent)
             alerts.append(alert)
     if stopped:
-        terms = terms_of(con, decision.versions.standard)
-        write_manifest(released_manifest(workspace, standard), terms, with_stops(con, decision))
+        record_stops(con, workspace, standard, new)
     # An earlier decision's stop has not cleared while its intent is still stopped.
-    return alerts, {_key(one, intent) for one in stops_of(con, standard) for intent in stopped}
+    return alerts, {_key(one.decision, one.intent) for one in stops_of(con, standard) if one.intent in stopped}
 
 
 def _key(decision: str, intent: str) -> str:

@@ -1,6 +1,7 @@
 """Restore: check a backup apart from the workspace, then move it in."""
 
 import fcntl
+import logging
 import os
 import shutil
 from contextlib import ExitStack, suppress
@@ -12,11 +13,13 @@ import msgspec
 from agent_dlc.activities.backup.archive import unpack
 from agent_dlc.activities.backup.places import BACKUPS, REPLACED, STAMP, Backups, is_content, scratch
 from agent_dlc.activities.project import Project
+from agent_dlc.activities.rollouts import record_stops
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.shelves import Shelf, open_shelf
 from agent_dlc.store import Workspace
-from agent_dlc.store.backup import closed, holds_data, log_of
+from agent_dlc.store.backup import closed, holds_data, log_of, readable_stops
 
+log = logging.getLogger(__name__)
 _STORE_LOCKS = ("store.lock", "backup.lock")
 
 
@@ -28,6 +31,8 @@ class Restored(msgspec.Struct):
     set_aside: Path | None = None
     reason: str | None = None
     """Why nothing was restored."""
+    stopped: dict[str, list[str]] = {}
+    """By standard: the intents that were stopped in the replaced workspace, and stay so."""
 
 
 def restore(project: Project, source: str | None = None, *, replace: bool = False, if_empty: bool = False) -> Restored:
@@ -50,10 +55,24 @@ def restore(project: Project, source: str | None = None, *, replace: bool = Fals
             _keep_activities_out(workspace, locks)
             if not replace and holds_data(workspace):  # It has filled during the download.
                 return _occupied(workspace, if_empty)
+            stopped = _keep_stops(workspace, staged)
             with closed(workspace):
                 aside = _set_aside(workspace)
                 _move_in(staged, workspace)
-    return Restored(True, workspace.folder, shelf.uri(keys[-1]), created, aside)
+    return Restored(True, workspace.folder, shelf.uri(keys[-1]), created, aside, stopped=stopped)
+
+
+def _keep_stops(workspace: Workspace, staged: Workspace) -> dict[str, list[str]]:
+    """A backup from before a rollout was stopped must not give it traffic again."""
+    if (stops := readable_stops(workspace)) is None:
+        log.warning(
+            "the replaced store cannot be read, so a rollout that was stopped after the backup has traffic again in "
+            "the workspace's manifests. `dlc pull` brings back the stops that reached the storage"
+        )
+        return {}
+    with staged.write() as con:
+        stopped = {name: record_stops(con, staged, name, theirs) for name, theirs in stops.items()}
+    return {name: intents for name, intents in stopped.items() if intents}
 
 
 def _occupied(workspace: Workspace, if_empty: bool) -> Restored:

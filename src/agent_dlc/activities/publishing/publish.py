@@ -12,17 +12,18 @@ from agent_dlc.activities.bundle.layout import MANIFEST
 from agent_dlc.activities.project import Project
 from agent_dlc.activities.publishing import layout
 from agent_dlc.activities.publishing.releases import Pointer, Release, bundle_key, damaged, download, upload
-from agent_dlc.activities.publishing.routing import read_routing, set_routes
+from agent_dlc.activities.publishing.routing import read_routing, set_routes, stops_in
 from agent_dlc.activities.release import Decided, Grounds
 from agent_dlc.activities.release.manifest import Manifest
 from agent_dlc.activities.release.obstacles import obstacles, unapproved
+from agent_dlc.activities.rollouts import learn_stops
 from agent_dlc.errors import InputError
 from agent_dlc.shelves import Changed, Shelf
 from agent_dlc.standard import load_standard
 from agent_dlc.store.decisions import decisions
 from agent_dlc.store.evaluations import find_evaluation, runs_of
 from agent_dlc.store.standards import terms_of
-from agent_dlc.store.stops import Stops, stops_of
+from agent_dlc.store.stops import Stop, stops_of
 
 
 class Published(msgspec.Struct):
@@ -101,6 +102,7 @@ def _put_in_force(
         raise
     changed |= _settle(shelf, name, stops)
     routing = read_routing(shelf, name)
+    learn_stops(project.workspace, name, stops_in(routing, pointer))
     return Published(
         name,
         release.decision,
@@ -116,7 +118,7 @@ def _put_in_force(
 
 @layout.again_if_changed
 def _point(
-    shelf: Shelf, name: str, release: Release, stops: Stops, *, back: bool, restart: bool
+    shelf: Shelf, name: str, release: Release, stops: list[Stop], *, back: bool, restart: bool
 ) -> tuple[Pointer, bool]:
     old, tag = layout.load(shelf, key := layout.document(layout.STANDARDS, name), Pointer)
     history = old.releases if old else []
@@ -129,27 +131,20 @@ def _point(
             f"decision {release.decision} was published before, and {old.current.decision} has taken its place. "
             f"To go back to it, add --rollback {release.decision}"
         )
-    # Evaluating the same agent under the same terms again says nothing against what production showed.
-    alike = (one.decision for one in reversed(others) if _subject(one) == _subject(release))
-    continues = None if restart or not (is_new or back) else next(alike, None)
-    changed = set_routes(shelf, _manifest(shelf, name, release), stops, continues)
+    changed = set_routes(shelf, _manifest(shelf, name, release), old, stops, restart=restart)
     if (new := Pointer(layout.FORMAT, name, [*others, release])) != old:
         shelf.swap(key, layout.encoded(new), tag)
     return new, changed or new != old
 
 
 @layout.again_if_changed
-def _settle(shelf: Shelf, name: str, stops: Stops) -> bool:
+def _settle(shelf: Shelf, name: str, stops: list[Stop]) -> bool:
     """Of two who publish at once, one may write the manifest last and the other the pointer. The pointer decides."""
     pointer, tag = layout.load(shelf, key := layout.document(layout.STANDARDS, name), Pointer)
-    changed = pointer is not None and set_routes(shelf, _manifest(shelf, name, pointer.current), stops)
+    changed = pointer is not None and set_routes(shelf, _manifest(shelf, name, pointer.current), pointer, stops)
     if layout.load(shelf, key, Pointer)[1] != tag:
         raise Changed(f"{shelf.uri(key)} was changed meanwhile")
     return changed
-
-
-def _subject(release: Release) -> tuple[str, str]:
-    return release.versions.agent, release.versions.standard
 
 
 def _manifest(shelf: Shelf, name: str, release: Release) -> Manifest:

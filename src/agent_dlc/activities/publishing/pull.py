@@ -19,8 +19,8 @@ from agent_dlc.activities.exits import Exit
 from agent_dlc.activities.project import Project
 from agent_dlc.activities.publishing import layout
 from agent_dlc.activities.publishing.releases import Pointer, damaged, download
-from agent_dlc.activities.publishing.routing import read_routing
-from agent_dlc.activities.release.manifest import released_manifest, write_manifest
+from agent_dlc.activities.publishing.routing import read_routing, stops_in
+from agent_dlc.activities.rollouts import learn_stops, record_stops
 from agent_dlc.checks import Scorers
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.hashing import content_hash
@@ -28,12 +28,12 @@ from agent_dlc.shelves import Shelf
 from agent_dlc.standard import load_standard
 from agent_dlc.standard.additions import add_lines
 from agent_dlc.standard.examples import REGRESSION
-from agent_dlc.store import Connection, Workspace
+from agent_dlc.store import Workspace
 from agent_dlc.store.decisions import is_published, live_decision, save_published
 from agent_dlc.store.evaluations import save_evaluation
 from agent_dlc.store.findings import note_folder
-from agent_dlc.store.standards import save_standard, terms_of
-from agent_dlc.store.stops import Stops, save_stops, stops_of, with_stops
+from agent_dlc.store.standards import save_standard
+from agent_dlc.store.stops import Stop, stopped_intents
 
 log = logging.getLogger(__name__)
 
@@ -84,9 +84,11 @@ def pull_one(workspace: Workspace, shelf: Shelf, key: str) -> Pulled:
             if not (recorded and link.is_dir() and link.resolve().name.startswith(pointer.current.digest[:16])):
                 _install(workspace, shelf, pointer, stops)
                 result.changed = True
-            known = _learn(workspace, pointer.name, stops)
+            learn_stops(workspace, pointer.name, stops)
             result.decision = pointer.current.decision
-            result.stopped = sorted(known.get(result.decision, ()))
+            with workspace.read() as con:
+                live = live_decision(con, pointer.name)
+                result.stopped = sorted(stopped_intents(con, live)) if live else []
         except (InputError, ServiceError, OSError) as error:
             result.error = str(error)
     result.folder = str(link) if link.is_dir() else None
@@ -102,32 +104,15 @@ def _pointer(shelf: Shelf, key: str) -> Pointer:
     return pointer
 
 
-def _stops(shelf: Shelf, pointer: Pointer) -> Stops:
+def _stops(shelf: Shelf, pointer: Pointer) -> list[Stop]:
     routing = read_routing(shelf, pointer.name)
     if routing is None or routing.id != pointer.current.decision:
         where = shelf.uri(layout.document(layout.MANIFESTS, pointer.name))
         log.warning("%s is not of the decision in force. If this lasts, run `dlc publish` again", where)
-    return routing.stopped if routing else {}
+    return stops_in(routing, pointer)
 
 
-def _learn(workspace: Workspace, name: str, stops: Stops) -> Stops:
-    with workspace.read() as con:
-        known = stops_of(con, name)
-    if all(intents <= known.get(decision, set()) for decision, intents in stops.items()):
-        return known
-    with workspace.write() as con:
-        _record_stops(con, workspace, name, stops)
-        return stops_of(con, name)
-
-
-def _record_stops(con: Connection, workspace: Workspace, name: str, stops: Stops) -> None:
-    save_stops(con, name, stops)
-    if decision := live_decision(con, name):
-        terms = terms_of(con, decision.versions.standard)
-        write_manifest(released_manifest(workspace, name), terms, with_stops(con, decision))
-
-
-def _install(workspace: Workspace, shelf: Shelf, pointer: Pointer, stops: Stops) -> None:
+def _install(workspace: Workspace, shelf: Shelf, pointer: Pointer, stops: list[Stop]) -> None:
     name, release = pointer.name, pointer.current
     link, home = layout.published_folder(workspace, name), layout.pulled_folder(workspace, name)
     home.mkdir(parents=True, exist_ok=True)
@@ -148,7 +133,7 @@ def _install(workspace: Workspace, shelf: Shelf, pointer: Pointer, stops: Stops)
             con, contents.evaluation, runs, {one.id: one.version for one in scorers.all}, content_hash(name)
         )
         save_published(con, contents.decision, release.digest, release.since)
-        _record_stops(con, workspace, name, stops)
+        record_stops(con, workspace, name, stops)
         _point(link, folder)
     for old in home.iterdir():
         if old.is_dir() and old != folder and old.stat().st_mtime < time.time() - KEPT_SECONDS:
