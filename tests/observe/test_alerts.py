@@ -231,4 +231,5 @@ def test_sns_gets_only_its_severity_and_cloudwatch_the_rates(dlc, hook, aws, mon
     paged = sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10)["Messages"]
     assert told(json.loads(json.loads(one["Body"])["Message"]) for one in paged) == [("hard", "open")]
     metrics = {one["MetricName"] for one in aws.client("cloudwatch").list_metrics(Namespace="N")["Metrics"]}
-    assert metrics == {"Sessions", "PassRate", "Scored", "Failed", "Errors", "NightFinished"}
+    rates = {"PassRate", "Scored", "Failed", "Errors", "ExercisedPassRate", "Exercised"}
+    assert metrics == {"Sessions", *rates, "NightFinished"}

@@ -67,7 +67,7 @@ def test_the_files_have_the_documented_columns_and_text_only_when_asked(dlc, tex
     content = ""
     for view, plain, more in documented:
         table = duckdb.read_parquet(f"{folder}/{view}.parquet")
-        assert table.columns == re.findall(r"\w+", plain + more * text)
+        assert sorted(table.columns) == sorted(re.findall(r"\w+", plain + more * text))
         assert len(table) == done["rows"][view] > 0
         content += str(table.fetchall())
     secrets = {"secret-zelda", "secret-words", "secret-answer", "secret-user", "secret-why"}

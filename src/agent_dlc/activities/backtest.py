@@ -30,13 +30,24 @@ class Failing(msgspec.Struct):
     steps: tuple[int, ...]
 
 
-class Trial(msgspec.Struct):
-    """One criterion's verdicts, counted by status."""
+class Counts(msgspec.Struct):
+    """Verdicts, counted by status."""
 
     total: Counter[str] = msgspec.field(default_factory=Counter)
     by_intent: defaultdict[str, Counter[str]] = msgspec.field(default_factory=lambda: defaultdict(Counter))
     by_day: defaultdict[str, Counter[str]] = msgspec.field(default_factory=lambda: defaultdict(Counter))
+
+    def add(self, status: str, intent: str, day: str) -> None:
+        for counts in (self.total, self.by_intent[intent], self.by_day[day]):
+            counts[status] += 1
+
+
+class Trial(Counts):
+    """One criterion's verdicts."""
+
     examples: list[Failing] = []
+    exercised: Counts = msgspec.field(default_factory=Counts)
+    """On the sessions that could have broken it."""
 
 
 class Backtest(msgspec.Struct):
@@ -116,10 +127,12 @@ def try_scorers(production: Production, terms: Terms, scorers: Sequence[Scorer])
         intent = intent_of(terms, session)
         for scorer in deterministic:
             verdict, trial = scorer.score(session, None, intent, "observe"), trials[scorer.id]
-            for counts in (trial.total, trial.by_intent[intent], trial.by_day[day]):
-                counts[verdict.status] += 1
+            trial.add(verdict.status, intent, day)
+            if verdict.exercised:
+                trial.exercised.add(verdict.status, intent, day)
             if verdict.status == "fail" and len(trial.examples) < _EXAMPLES:
                 trial.examples.append(Failing(session.session, verdict.reason, verdict.steps))
     for trial in trials.values():
         trial.total.update(dict.fromkeys(("pass", "fail", "error", "na"), 0))
+        trial.exercised.total.update(dict.fromkeys(("pass", "fail", "error"), 0))
     return Backtest(production.standard, count, production.pruned, trials)

@@ -47,7 +47,7 @@ def rerun_baseline(project: Project, folder: Path) -> Result | None:
             log.warning("the test set was not re-run: this workspace has no release of %s", name)
             return None
         if done := rerun_result(con, name, chosen, night):
-            return msgspec.json.decode(done, type=Result)
+            return _stored_result(done)
         base = find_evaluation(con, chosen)
         released = Side(terms_of(con, base.versions.standard), base, runs_of(con, chosen), scorer_versions(con, chosen))
     if settings.agent:
@@ -65,6 +65,15 @@ def rerun_baseline(project: Project, folder: Path) -> Result | None:
     with project.workspace.write() as con:
         save_rerun(con, name, Rerun(night, chosen, moved), msgspec.json.encode(result))
     return result
+
+
+def _stored_result(text: str) -> Result:
+    """One that was stored without `exercised` counts every run, as its verdicts would."""
+    result = msgspec.json.decode(text)
+    for part in (result, *result["intents"].values()):
+        for cell in part["criteria"].values():
+            cell.setdefault("exercised", dict(cell))
+    return msgspec.convert(result, Result)
 
 
 def _run(project: Project, scorers: Scorers, released: str) -> list[Run]:

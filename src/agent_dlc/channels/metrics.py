@@ -22,6 +22,9 @@ def put_rates(settings: MetricSettings, standard: str, sessions: int, criteria: 
             where = {"Standard": standard, "Criterion": name}
             data.append(_datum("PassRate", tally.rate * 100, "Percent", **where))
             counts = {"Scored": tally.scored, "Failed": tally.fail, "Errors": tally.error}
+            counts["Exercised"] = tally.exercised.scored
+            if tally.exercised.rate is not None:
+                data.append(_datum("ExercisedPassRate", tally.exercised.rate * 100, "Percent", **where))
             data += [_datum(metric, count, **where) for metric, count in counts.items()]
     data.append(_datum("NightFinished", 1, Standard=standard))
     with calling("CloudWatch"):

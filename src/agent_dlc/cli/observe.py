@@ -32,7 +32,7 @@ def observe(
         Path | None, typer.Option(metavar="FILE", help="A table of outcomes and user feedback, by `session`.")
     ] = None,
     rescore: Annotated[
-        bool, typer.Option("--rescore", help="Score stored sessions again where the criteria have changed.")
+        bool, typer.Option("--rescore", help="Score stored sessions again where a criterion or check has changed.")
     ] = False,
     workspace: WorkspaceFolder = None,
     config: ConfigFile = None,

@@ -8,6 +8,7 @@ from agent_dlc.activities.compare.result import Change, Compared, Comparison, Fl
 from agent_dlc.activities.exits import Exit
 from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text, Tone, clipped, counted
 from agent_dlc.reports.evaluation import percent
+from agent_dlc.stats import Exercised
 
 _TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "unclear": "plain"}
 _FLIPS, _NAMES = 2, 10
@@ -24,6 +25,7 @@ def comparison_report(comparison: Comparison) -> Report:
         *(Text(f"Changed {part}: {clipped(', '.join(what))}") for part, what in comparison.changed.items()),
     ]
     if comparison.exit_code != Exit.COULD_NOT_TELL:
+        report += _exercised(comparison)
         axes = {"output axis": comparison.output, "behavior axis": comparison.behavior}
         rows = [_row(Text(name, "strong"), change) for name, change in axes.items() if change.examples]
         rows += [_row(Text(name), change) for name, change in comparison.criteria.items()]
@@ -52,6 +54,22 @@ def _headline(comparison: Comparison) -> Heading:
         said = f"{said or 'unclear'}, but the standard is newly NOT met on {', '.join(unmet)}"
         return Heading(f"{title}: {said}", "bad")
     return Heading(f"{title}: {said or 'unclear on every criterion'}", _TONES[next(iter(named))] if named else "unsure")
+
+
+def _exercised(comparison: Comparison) -> Iterator[Block]:
+    """The paired test is on all runs, where a rule that seldom comes up looks better than it is."""
+    rows: list[list[Text | str]] = []
+    for name, change in comparison.criteria.items():
+        if change.exercised and any(change.unexercised):
+            sides = zip(change.exercised, change.unexercised, strict=True)
+            rows.append([name, *(_passed(side, idle) for side, idle in sides)])
+    if rows:
+        yield Table(["passed, where exercised", "first", "second"], rows)
+        yield Text("Over all runs:", "quiet")
+
+
+def _passed(tested: Exercised, idle: int) -> str:
+    return f"{tested.passed:,} of {tested.scored:,}" + f"; {counted(idle, 'run')} did not exercise it" * bool(idle)
 
 
 def _row(name: Text, change: Change) -> list[Text | str]:

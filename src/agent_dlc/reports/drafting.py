@@ -23,10 +23,16 @@ def backtest_report(backtest: Backtest) -> Report:
         if trial.total["na"] == backtest.sessions:
             report.append(Heading(f"{name} applies to none of them", "quiet"))
             continue
+        tested = trial.exercised
+        if not tested.total.total():
+            report.append(Heading(f"{name} is exercised by none of them", "unsure"))
+            continue
+        idle = trial.total["pass"] - tested.total["pass"]
+        rest = f" of {tested.total.total():,}; {counted(idle, 'session')} did not exercise it" if idle else ""
         report += [
-            Heading(f"{name} would fail {counted(trial.total['fail'], 'session')}"),
-            _counts("intent", dict(sorted(trial.by_intent.items()))),
-            _counts("day", dict(sorted(trial.by_day.items())[-_DAYS:])),
+            Heading(f"{name} would fail {counted(trial.total['fail'], 'session')}{rest}"),
+            _counts("intent", {one: tested.by_intent.get(one, Counter()) for one in sorted(trial.by_intent)}),
+            _counts("day", {one: tested.by_day.get(one, Counter()) for one in sorted(trial.by_day)[-_DAYS:]}),
             Bullets([f"{one.session}: {clipped(one.reason)}" for one in trial.examples]),
         ]
     return report
@@ -35,7 +41,7 @@ def backtest_report(backtest: Backtest) -> Report:
 def _counts(title: str, groups: Mapping[str, Counter[str]]) -> Table:
     rows = []
     for name, counts in groups.items():
-        scored = counts.total() - counts["na"]
+        scored = counts.total()
         share = percent(counts["fail"] / scored) if scored else "-"
         rows.append([name, f"{counts['fail']}/{scored}", share, str(counts["error"])])
     return Table([title, "fail", "share", "errors"], rows)

@@ -23,6 +23,7 @@ def observation_report(observation: Observation) -> Report:
     if observation.sessions:
         rows = [_row(name, observation.tiers[name], tally) for name, tally in observation.criteria.items()]
         report.append(Table(["criterion", "tier", "pass", "fail", "error", "n/a", "rate", "95% interval"], rows))
+        report += _unexercised(observation)
     report += _corrected(observation)
     if observation.alerts:
         report += [Heading("Alerts"), Bullets([_alert(alert, observation) for alert in observation.alerts])]
@@ -53,6 +54,7 @@ def _headline(observation: Observation) -> Heading:
         (any(tally.fail or tally.error for tally in tallies), "no new alert, but not every session passed", "unsure"),
         (observation.gaps, "no new alert, but the evidence has gaps", "unsure"),
         (not any(tally.passed for tally in tallies), "no criterion applied to these sessions", "unsure"),
+        (not any(tally.exercised.passed for tally in tallies), "no session exercised any criterion", "unsure"),
     ]
     text, tone = next(((text, tone) for holds, text, tone in outcomes if holds), ("every session passed", "good"))
     return Heading(f"Production under {observation.standard}: {text}", tone)
@@ -70,16 +72,24 @@ def _counts(observation: Observation) -> str:
 
 
 def _row(criterion: str, tier: str, tally: Tally) -> list[Text | str]:
+    tested = tally.exercised
     return [
         Text(criterion, "strong"),
         tier,
-        f"{tally.passed:,}",
+        f"{tested.passed:,}",
         Text(f"{tally.fail:,}", "bad" if tally.fail else "quiet"),
         Text(f"{tally.error:,}", "unsure" if tally.error else "quiet"),
         Text(f"{tally.na:,}", "quiet"),
-        "" if tally.rate is None else f"{percent(tally.rate)} of {tally.scored:,}",
-        Text(span(tally.interval), "quiet"),
+        "" if tested.rate is None else f"{percent(tested.rate)} of {tested.scored:,}",
+        Text(span(tested.interval), "quiet"),
     ]
+
+
+def _unexercised(observation: Observation) -> Iterator[Block]:
+    for name, tally in observation.criteria.items():
+        if tally.unexercised:
+            passed = f"{tally.exercised.passed:,} of {tally.exercised.scored:,}; " if tally.exercised.scored else ""
+            yield Text(f"{name}: {passed}{counted(tally.unexercised, 'session')} did not exercise it")
 
 
 def _corrected(observation: Observation) -> Iterator[Block]:
@@ -123,8 +133,12 @@ def _shortfalls(observation: Observation) -> Iterator[Block]:
     if observation.gaps:
         yield Heading("Gaps in the evidence")
         yield Bullets(list(map(_gap, observation.gaps)))
-    if observation.outdated:
-        yield Text(f"Scored under earlier criteria: {counted(observation.outdated, 'session')}. --rescore mends that.")
+    for how, count in (
+        ("under earlier criteria", observation.outdated - observation.stale),
+        ("by an earlier revision of a check", observation.stale),
+    ):
+        if count:
+            yield Text(f"Scored {how}: {counted(count, 'session')}. To score again: dlc observe STANDARD --rescore")
 
 
 def _gap(gap: Gap) -> str:

@@ -29,7 +29,8 @@ facts AS MATERIALIZED (
     FROM chosen JOIN sessions USING (session, revision) WHERE stored >= $first
 ),
 scored AS MATERIALIZED (
-    SELECT night, intent, session, criterion, scorer, status,
+    SELECT night, intent, session, criterion, status, exercised,
+        if(check_revision = 1, scorer, scorer || '.' || check_revision) AS scorer,
         if({among("criterion", "judged")}, if(reason = $unjudged, 0, coalesce(chosen.weight, 0)), 1) AS weight
     FROM chosen JOIN verdicts v USING (standard, session)
     WHERE superseded IS NULL AND v.scored >= $first
@@ -43,6 +44,10 @@ measured(night, intent, session, measure, name, weight, value) AS (
         FROM scored WHERE status IN ('pass', 'fail')
     UNION ALL SELECT night, intent, session, 'error', criterion, weight, (status = 'error')::DOUBLE
         FROM scored WHERE status <> 'na'
+    UNION ALL SELECT night, intent, session, 'unexercised', criterion, weight, 1
+        FROM scored WHERE status = 'pass' AND NOT exercised
+    UNION ALL SELECT night, intent, session, 'exercise_known', criterion, weight, 1
+        FROM scored WHERE status <> 'na' AND exercised IS NOT NULL
     UNION ALL SELECT night, intent, session, 'axis', axis,
         if(min(weight) = 0, 0, max(weight)), bool_and(status IN ('pass', 'na'))::DOUBLE
         FROM axes WHERE axis IS NOT NULL GROUP BY night, intent, session, axis HAVING bool_or(status <> 'na')

@@ -20,15 +20,17 @@ _AFTER_A_FIX = f"""WITH known AS (
         JOIN run_verdicts v ON (v.evaluation, v.run) = (r.evaluation, r.run)
         WHERE e.standard = $standard AND e.created > $decided AND v.criterion = $criterion
         AND r.example IN (SELECT id FROM promotions WHERE finding = $finding)
-        GROUP BY e.id, e.created HAVING bool_and(v.status = 'pass')
+        GROUP BY e.id, e.created HAVING bool_and(v.status = 'pass' AND v.exercised IS NOT false)
     )
     SELECT session FROM ({_LATER}) JOIN sessions USING (session)
     WHERE (agent_version IS NOT NULL AND agent_version NOT IN (FROM known))
     OR coalesce(started, added) > (SELECT min(created) FROM passed) ORDER BY added, session LIMIT 1"""
 
+# Scoring again replaces the same scorer's verdicts with later ones, so the earliest scorer is never new.
 _UNDER_A_NEW_SCORER = f"""WITH theirs AS (FROM verdicts WHERE standard = $standard AND criterion = $criterion)
     SELECT session FROM ({_LATER}) JOIN theirs USING (session) WHERE superseded IS NULL
-    AND scorer NOT IN (SELECT DISTINCT scorer FROM theirs WHERE scored <= $decided) ORDER BY added, session LIMIT 1"""
+    AND scorer NOT IN (SELECT DISTINCT scorer FROM theirs WHERE scored <= $decided)
+    AND scorer <> (SELECT arg_min(scorer, scored) FROM theirs) ORDER BY added, session LIMIT 1"""
 
 
 def reopen(con: Connection, standard: str, grown: Collection[str]) -> None:

@@ -17,6 +17,8 @@ class Counts(NamedTuple):
     fail: int
     error: int
     na: int
+    unexercised: int
+    """Among the passes."""
     examples: int
 
 
@@ -46,11 +48,11 @@ def run_counts(con: Connection, standard: str, run: datetime) -> list[Counts]:
     statuses = ", ".join(f"count_if(status = '{status}') AS n_{status}" for status in ("pass", "fail", "error", "na"))
     rows = con.execute(
         f"""SELECT *, count(*) FROM (
-            SELECT criterion, weight, {statuses}
+            SELECT criterion, weight, {statuses}, count(*) FILTER (status = 'pass' AND NOT exercised) AS n_unexercised
             FROM observed o JOIN verdicts v USING (standard, session)
             WHERE standard = $standard AND o.scored = $run AND v.scored = $run AND superseded IS NULL
             GROUP BY criterion, weight, coalesce(example, session)
-        ) GROUP BY criterion, weight, n_pass, n_fail, n_error, n_na ORDER BY ALL""",
+        ) GROUP BY criterion, weight, n_pass, n_fail, n_error, n_na, n_unexercised ORDER BY ALL""",
         {"standard": standard, "run": stored_time(run)},
     ).fetchall()
     return [Counts(*row) for row in rows]

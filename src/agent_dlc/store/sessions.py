@@ -5,9 +5,10 @@ from datetime import datetime
 
 import msgspec
 
-from agent_dlc.checks import Scorers
+from agent_dlc.checks import Scorer, Scorers
 from agent_dlc.checks.base import Verdict
 from agent_dlc.hashing import content_hash
+from agent_dlc.store.tombstones import PRUNED
 from agent_dlc.store.verdicts import VERDICT, verdict_from, verdict_row
 from agent_dlc.store.workspace import Connection, among, append, listed, stored_time
 from agent_dlc.traces import Session
@@ -37,21 +38,28 @@ class Observed(msgspec.Struct):
 
 
 def load_observed(con: Connection, standard: str, session: str) -> Observed | None:
+    return next(iter(_load(con, "standard = $standard AND session = $session", standard, session=session)), None)
+
+
+def load_all_observed(con: Connection, standard: str, sessions: Collection[str]) -> list[Observed]:
+    return _load(con, _THEIRS, standard, sessions=listed(sessions))
+
+
+def _load(con: Connection, which: str, standard: str, **values: object) -> list[Observed]:
+    values["standard"] = standard
     rows = con.execute(
-        """SELECT record, revision, intent, standard_version, settled, weight
-        FROM observed JOIN sessions USING (session, revision) WHERE standard = ? AND session = ?""",
-        [standard, session],
+        f"""SELECT session, record, revision, intent, standard_version, settled, weight
+        FROM observed JOIN sessions USING (session, revision) WHERE {which} ORDER BY session""",
+        values,
     ).fetchall()
-    if not rows:
-        return None
-    record, revision, intent, version, settled, weight = rows[0]
-    found = con.execute(
-        f"""SELECT criterion, {VERDICT} FROM verdicts
-        WHERE standard = ? AND session = ? AND superseded IS NULL ORDER BY rowid""",
-        [standard, session],
-    ).fetchall()
-    verdicts = {criterion: verdict_from(*row) for criterion, *row in found}
-    return Observed(Session.from_json(record), revision, intent, version, verdicts, settled, weight)
+    found = {
+        session: Observed(Session.from_json(record), revision, intent, version, {}, settled, weight)
+        for session, record, revision, intent, version, settled, weight in rows
+    }
+    query = f"SELECT session, criterion, {VERDICT} FROM verdicts WHERE {which} AND superseded IS NULL ORDER BY rowid"
+    for session, criterion, *row in con.execute(query, values).fetchall() if found else ():
+        found[session].verdicts[criterion] = verdict_from(*row)
+    return list(found.values())
 
 
 def load_revisions(con: Connection, sessions: Collection[str]) -> dict[str, list[Revision]]:
@@ -107,6 +115,25 @@ def count_outdated(con: Connection, standard: str, basis: str) -> int:
     return int(con.execute(query, [standard, basis]).fetchall()[0][0])
 
 
+def stale(con: Connection, standard: str, basis: str, scorers: Iterable[Scorer]) -> list[str]:
+    """The sessions on this basis with a verdict by another revision of one of these checks. Pruned ones stay so."""
+    current = {one.id: one.revision for one in scorers if "observe" in one.applies}
+    rows = con.execute(
+        f"""SELECT session FROM observed SEMI JOIN (
+            SELECT session FROM verdicts WHERE standard = $standard AND superseded IS NULL
+            AND {among("criterion", "criteria")} AND NOT {among("check_revision || ' ' || criterion", "current")}
+        ) USING (session)
+        WHERE standard = $standard AND basis = $basis AND settled AND NOT starts_with(session, '{PRUNED}')""",
+        {
+            "standard": standard,
+            "basis": basis,
+            "criteria": listed(current),
+            "current": listed(f"{revision} {name}" for name, revision in current.items()),
+        },
+    ).fetchall()
+    return [session for (session,) in rows]
+
+
 def assembled_among(con: Connection, sessions: Collection[str]) -> set[str]:
     query = f"SELECT session FROM sessions WHERE {_THESE} AND assembled"
     return {session for (session,) in con.execute(query, {"sessions": listed(sessions)}).fetchall()}
@@ -146,6 +173,6 @@ def save_observed(con: Connection, scorers: Scorers, basis: str, run: datetime, 
         )
         for scorer in scorers.all:
             *verdict, exercised = verdict_row(one.verdicts[scorer.id])
-            verdicts.append((*key, scorer.id, scorer.version, *verdict, None, now, exercised))
+            verdicts.append((*key, scorer.id, scorer.version, *verdict, None, now, exercised, scorer.revision))
     append(con, "observed", observed)
     append(con, "verdicts", verdicts)

@@ -76,14 +76,14 @@ def with_stops(con: Connection, decision: Decision) -> Decision:
 
 
 def rollout_counts(con: Connection, decision: Decision, intent: str, criterion: str) -> tuple[int, int, list[str]]:
-    """Of the sessions since it was made or published: how many were scored, how many failed, and a few of those."""
+    """Of the sessions since it was made or published: how many exercised it, how many failed, a few of those."""
     ((scored, failed, examples),) = con.execute(
         """SELECT count(*), count(*) FILTER (status = 'fail'), list_sort(list(session) FILTER (status = 'fail'))[:3]
         FROM observed JOIN verdicts USING (standard, session, revision) JOIN (
             SELECT session, coalesce(min(started), min(stored)) AS began FROM sessions GROUP BY session
         ) USING (session)
         WHERE standard = $standard AND intent = $intent AND criterion = $criterion
-            AND settled AND superseded IS NULL AND status <> 'na'
+            AND settled AND superseded IS NULL AND status <> 'na' AND exercised IS NOT false
             AND began >= coalesce(
                 (SELECT since FROM published WHERE standard = $standard AND decision = $decision),
                 (SELECT min(created) FROM decisions WHERE id = $decision))""",

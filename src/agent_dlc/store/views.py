@@ -12,7 +12,7 @@ from agent_dlc.traces import Session
 
 def verdict_sums(con: Connection, standard: str, first: date, last: date) -> list[Sums]:
     query = """SELECT * EXCLUDE (standard) FROM night_sums
-        WHERE standard = ? AND night BETWEEN ? AND ? AND measure IN ('fail', 'error', 'intent_mix')"""
+        WHERE standard = ? AND night BETWEEN ? AND ? AND measure IN ('fail', 'error', 'unexercised', 'intent_mix')"""
     return [Sums(*row) for row in con.execute(query, [standard, first, last]).fetchall()]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from agent_dlc.activities.drift.exercised import exercised_only
 from agent_dlc.activities.evaluate.grid import State
 from agent_dlc.checks import Scorer, Scorers
 from agent_dlc.render.blocks import Text, counted
@@ -16,14 +17,15 @@ from agent_dlc.store.notices import Notice
 
 @dataclass(frozen=True)
 class Square:
-    """Like an evaluation's cell, but its rate is an estimate where a judge saw only a sample."""
+    """The sessions that exercised a criterion. The rate is an estimate where a judge saw only a sample."""
 
     state: State
-    rate: float
+    rate: float | None
     scored: int
     passed: int | None
     """None for an estimate."""
     error: int
+    unexercised: int = 0
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,13 @@ class NightGrid:
     def criteria(self, state: State) -> list[str]:
         found = {name for (name, _), square in self.squares.items() if square.state == state}
         return [one.id for one in self.scorers if one.id in found]
+
+    @property
+    def unexercised(self) -> list[str]:
+        """Blocking criteria that passed only because they never came up."""
+        tested = {name for (name, _), square in self.squares.items() if square.scored}
+        idle = set(self.criteria("na")) - tested
+        return [one.id for one in self.scorers if one.criterion.blocking and one.id in idle]
 
     @property
     def unscored(self) -> list[str]:
@@ -74,7 +83,11 @@ def night_grid(scorers: Scorers, first: date, last: date, sums: Sequence[Sums]) 
 
 def _square(criterion: Criterion, rows: Sequence[Sums]) -> Square:
     """The sums of `error` are over every scored session, and those of `fail` over the ones that could be told."""
-    every, told = ([row for row in rows if row.measure == measure] for measure in ("error", "fail"))
+    tested = list(exercised_only(rows))
+    every, told = ([row for row in tested if row.measure == measure] for measure in ("error", "fail"))
+    idle = sum(row.sessions for row in rows if row.measure == "unexercised")
+    if not every:
+        return Square("na", None, 0, 0, 0, idle)
     scored, weight = sum(row.sessions for row in every), sum(row.weight for row in every)
     size = weight**2 / sum(row.weight_squares for row in every)
     failed, errors = sum(row.total for row in told), sum(row.total for row in every)
@@ -88,7 +101,7 @@ def _square(criterion: Criterion, rows: Sequence[Sums]) -> Square:
     state: State = "met" if reaches(rate) else "inconclusive" if reaches(hopeful) else "unmet"
     passed = round(rate * scored) if weight == scored else None
     untold = scored - sum(row.sessions for row in told)
-    return Square(state if criterion.blocking else "monitored", rate, scored, passed, untold)
+    return Square(state if criterion.blocking else "monitored", rate, scored, passed, untold, idle)
 
 
 def sentence(grid: NightGrid | None, alerts: Sequence[Notice], today: date, *, chosen: bool = False) -> Text:
@@ -108,6 +121,8 @@ def sentence(grid: NightGrid | None, alerts: Sequence[Notice], today: date, *, c
     if not grid.criteria("met"):
         return Text(f"{start} no hard constraint or gate was checked{also}", "bad" if critical else "unsure")
     held = f"{start} the agent met every hard constraint and gate that was checked"
+    if grid.unexercised:
+        held += f" (no session exercised {_some(grid.unexercised)})"
     return Text(f"{held}, but {standing}.", "bad" if critical else "unsure") if alerts else Text(f"{held}.", "good")
 
 

@@ -46,6 +46,7 @@ def _breaches(con: Connection, decision: Decision, intent: str) -> Iterator[Aler
         if must_stop(scored, failed, least):
             says = (
                 f"the limited rollout of the intent {intent} is stopped, and its traffic is 0: {criterion} failed in "
-                f"{failed:,} of {scored:,} sessions since decision {decision.id}, and {least * 100:g}% must pass"
+                f"{failed:,} of {scored:,} sessions that exercised it since decision {decision.id}, "
+                f"and {least * 100:g}% must pass"
             )
             yield Alert("stop", criterion, intent, failed, examples, _key(decision.id, intent), says=says)

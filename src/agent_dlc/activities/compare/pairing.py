@@ -11,6 +11,7 @@ from agent_dlc.activities.evaluate.grid import grid_of
 from agent_dlc.activities.evaluate.spend import cost_of, latency_of
 from agent_dlc.activities.exits import Exit
 from agent_dlc.standard.schema import Axis
+from agent_dlc.stats import Tally
 from agent_dlc.stats.paired import ALPHA, Pair, difference, examples_needed, holm, paired_interval, paired_p
 from agent_dlc.store.evaluations import Run
 from agent_dlc.traces import Session
@@ -20,6 +21,10 @@ def compare_runs(first: Side, second: Side) -> Comparison:
     trials, examples_left_out = common_examples(first, second)
     names, criteria_left_out = common_criteria(first, second)
     criteria = {name: _change(trials, [name], len(names)) for name in names}
+    for name, change in criteria.items():
+        before, after = (Tally.of([run.verdicts[name] for run in one[at]] for one in trials.values()) for at in (0, 1))
+        change.exercised = before.exercised, after.exercised
+        change.unexercised = before.unexercised, after.unexercised
     adjusted = holm({name: change.p for name, change in criteria.items() if change.examples})
     for name, p in adjusted.items():
         _conclude(criteria[name], p)

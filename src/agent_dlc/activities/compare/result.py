@@ -10,6 +10,7 @@ from agent_dlc.activities.compare.parting import Parting
 from agent_dlc.activities.evaluate.spend import Cost, Latency
 from agent_dlc.activities.exits import Exit
 from agent_dlc.standard import Terms
+from agent_dlc.stats import Exercised
 from agent_dlc.store.builds import Build
 from agent_dlc.store.evaluations import Evaluation, Run, Versions
 
@@ -54,6 +55,9 @@ class Change(msgspec.Struct, kw_only=True):
     """Each side's `error` verdicts, which are left out."""
     fixed: list[Flip] = []
     broken: list[Flip] = []
+    exercised: tuple[Exercised, Exercised] | None = None
+    """Of a criterion: each side's runs of the common examples that could have broken it."""
+    unexercised: tuple[int, int] = (0, 0)
 
 
 class Compared(msgspec.Struct):

@@ -8,6 +8,7 @@ import msgspec
 from agent_dlc.activities.drift.causes import cause_of
 from agent_dlc.activities.drift.chart import series
 from agent_dlc.activities.drift.detection import on_test_set, shifts
+from agent_dlc.activities.drift.exercised import comparable
 from agent_dlc.activities.drift.history import History
 from agent_dlc.activities.drift.result import Drift, Night
 from agent_dlc.activities.project import Project
@@ -34,7 +35,7 @@ def detect(project: Project, scorers: Scorers) -> list[Drift]:
     standard, settings = scorers.standard.name, project.config.drift
     with project.workspace.write() as con:
         sum_nights(con, scorers)
-        sums = night_sums(con, standard)
+        sums = comparable(night_sums(con, standard))
         accepted = {one.key: one.since for one in accepted_baselines(con, standard)}
         tests = reruns(con, standard, released_evaluation(con, standard))
     judged = {one.id: not one.check.deterministic for one in scorers.all}

@@ -20,7 +20,7 @@ class Drift(msgspec.Struct, kw_only=True):
     intent: str | None
     since: date
     before: float
-    """A share of sessions (for a criterion: those that fail), or a session's typical cost, tokens or seconds."""
+    """A share of sessions (for a criterion: of those that exercise it), or the typical cost, tokens or seconds."""
     after: float
     cause: Cause
     says: str

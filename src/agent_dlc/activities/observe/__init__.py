@@ -15,6 +15,7 @@ from agent_dlc.activities.observe.ledger import Ledger
 from agent_dlc.activities.observe.observation import Observation, conclude
 from agent_dlc.activities.observe.pending import assemble_pending
 from agent_dlc.activities.observe.reading import read_source
+from agent_dlc.activities.observe.rescoring import rescore_stored
 from agent_dlc.activities.observe.results import read_results
 from agent_dlc.activities.observe.sampling import judge_sample
 from agent_dlc.activities.observe.watched import begin_watch, count_watched, end_watch
@@ -24,7 +25,6 @@ from agent_dlc.config.figures import length_of
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.sources import Source, Window, open_source
 from agent_dlc.store.cursors import last_arrival
-from agent_dlc.store.sessions import outdated
 
 __all__ = ["Observation", "checked_window", "observe", "watch"]
 
@@ -58,7 +58,7 @@ def observe(
             ledger.add(Batch(results=results[at : at + RECORDS_A_BATCH], insist=True))
     _read(ledger, opened.values(), window)
     if rescore:
-        _rescore(ledger)
+        rescore_stored(ledger)
     if night := reads and window.is_open:
         count_watched(ledger)
     judge_sample(ledger, sample)
@@ -136,14 +136,6 @@ def checked_window(
 def _open(project: Project, uris: Sequence[str]) -> dict[str, Source]:
     root = Path() if uris else project.root
     return {source.name: source for source in (open_source(uri, root) for uri in uris or project.config.sources or ())}
-
-
-def _rescore(ledger: Ledger) -> None:
-    with ledger.workspace.read() as con:
-        names = outdated(con, ledger.standard, ledger.basis)
-    for at in range(0, len(names), RECORDS_A_BATCH):
-        with ledger.turn():
-            ledger.add(Batch(again=names[at : at + RECORDS_A_BATCH]))
 
 
 def _is_silent(ledger: Ledger, sources: Sequence[str]) -> bool:

@@ -121,7 +121,14 @@ class Ledger:
             held = quarantine(con, self.standard, batch.held)
         self.totals.add(batch, read, built.unsettled, scored, held)
 
-    def save(self, con: Connection, scored: Sequence[Observed], gone: Collection[str] = ()) -> None:
+    def save(
+        self,
+        con: Connection,
+        scored: Sequence[Observed],
+        gone: Collection[str] = (),
+        alerted: Collection[tuple[str, str, str]] = (),
+    ) -> None:
+        """No alert is raised for a kind, criterion and session that is among `alerted`."""
         if not (changed := [*gone, *(one.session.session for one in scored)]):
             return
         save_standard(con, self.scorers.standard)
@@ -131,7 +138,8 @@ class Ledger:
         grown = findings.regroup(con, self.scorers.standard, changed, failures(scored))
         self.totals.findings |= grown
         reopen(con, self.standard, grown | find_leads(con, self.scorers.standard, self.run, scored, gone))
-        alerts.raise_alerts(con, self.standard, list(triggers(self.scorers, scored)))
+        due = [one for one in triggers(self.scorers, scored) if (one.kind, one.criterion, one.session) not in alerted]
+        alerts.raise_alerts(con, self.standard, due)
 
     def _score(self, revision: Revision, batch: Batch) -> Observed:
         if (ready := batch.scored.get(revision.session.session)) and ready.session == revision.session:

@@ -19,7 +19,7 @@ from agent_dlc.store.findings import Finding, list_findings, note_folder
 from agent_dlc.store.fragments import count_waiting
 from agent_dlc.store.quarantine import Quarantined
 from agent_dlc.store.samples import run_counts
-from agent_dlc.store.sessions import count_outdated
+from agent_dlc.store.sessions import count_outdated, stale
 
 
 class Observation(msgspec.Struct):
@@ -36,7 +36,7 @@ class Observation(msgspec.Struct):
     unsettled: int
     """Sessions that await their full scoring, from this run or an earlier one."""
     outdated: int
-    """Stored sessions whose verdicts are of earlier criteria."""
+    """Stored sessions whose verdicts are of earlier criteria, or stale."""
     quarantined: int
     quarantine: list[Quarantined]
     """The first few of those."""
@@ -49,6 +49,8 @@ class Observation(msgspec.Struct):
     alerts: list[Alert]
     findings: list[Finding]
     """Those that gained a session."""
+    stale: int = 0
+    """Stored sessions with a verdict by an earlier revision of a check."""
 
     @property
     def exit_code(self) -> Exit:
@@ -77,6 +79,7 @@ def conclude(
             one.id: tally([row for row in counts if row.criterion == one.id], sampled=not one.check.deterministic)
             for one in scorers.all
         }
+        stale_sessions = len(stale(con, ledger.standard, ledger.basis, scorers.all))
         observation = Observation(
             standard=ledger.standard,
             versions={"standard": scorers.standard.version, "scorers": scorers.version},
@@ -86,7 +89,8 @@ def conclude(
             already_scored=len(totals.usable - totals.scored),
             test_sessions=len(totals.tests),
             unsettled=count_waiting(con, ledger.standard),
-            outdated=count_outdated(con, ledger.standard, ledger.basis),
+            outdated=count_outdated(con, ledger.standard, ledger.basis) + stale_sessions,
+            stale=stale_sessions,
             quarantined=totals.quarantined,
             quarantine=totals.named,
             unread=totals.failures,

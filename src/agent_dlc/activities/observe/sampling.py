@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from agent_dlc.activities.observe.ledger import Ledger
-from agent_dlc.checks import Verdict
-from agent_dlc.stats import Tally
+from agent_dlc.activities.observe.scoring import score
+from agent_dlc.checks.base import NOT_EXERCISED, PASS, Verdict
+from agent_dlc.stats import Exercised, Tally
 from agent_dlc.stats.rates import wilson
 from agent_dlc.store.samples import Counts, awaiting_judges, draw_sample
-from agent_dlc.store.sessions import load_observed
+from agent_dlc.store.sessions import Revision, load_observed
 
 JUDGED_A_BATCH = 20
 
@@ -27,7 +28,8 @@ def judge_sample(ledger: Ledger, rate: float) -> None:
                 return
             judged = ledger.scorers.judge([(one.session, None, one.intent) for one in drawn], "observe")
             for one, verdicts in zip(drawn, judged, strict=True):
-                one.verdicts |= verdicts
+                # All are stored as of today's checks, and a check may have been revised while the session waited.
+                one.verdicts = score(ledger.scorers, Revision(one.session, one.revision, "")).verdicts | verdicts
             with ledger.workspace.write() as con:
                 ledger.save(con, drawn)
         ledger.totals.scored.update(names)
@@ -36,19 +38,25 @@ def judge_sample(ledger: Ledger, rate: float) -> None:
 def tally(counts: Sequence[Counts], *, sampled: bool) -> Tally:
     """The counts are of real verdicts. A sample's rate is weighted, with its interval at Kish's effective size."""
     result = Tally.of(_verdicts(counts))
+    if sampled:
+        _weigh(result, counts)
+        _weigh(result.exercised, [one._replace(passed=one.passed - one.unexercised) for one in counts])
+    return result
+
+
+def _weigh(result: Tally | Exercised, counts: Sequence[Counts]) -> None:
     runs = [
         (one.weight or 0, one.examples * one.passed, one.examples * (one.passed + one.fail + one.error))
         for one in counts
     ]
     total = sum(weight * scored for weight, _, scored in runs)
-    if sampled and total and any(weight != 1 for weight, _, scored in runs if scored):
+    if total and any(weight != 1 for weight, _, scored in runs if scored):
         result.rate = sum(weight * passed for weight, passed, _ in runs) / total
         result.interval = wilson(result.rate, total**2 / sum(weight**2 * scored for weight, _, scored in runs))
-    return result
 
 
 def _verdicts(counts: Sequence[Counts]) -> Iterator[list[Verdict]]:
     for one in counts:
-        verdicts = [Verdict("pass")] * one.passed + [Verdict("fail")] * one.fail
-        verdicts += [Verdict("error")] * one.error + [Verdict("na")] * one.na
+        verdicts = [PASS] * (one.passed - one.unexercised) + [NOT_EXERCISED] * one.unexercised
+        verdicts += [Verdict("fail")] * one.fail + [Verdict("error")] * one.error + [Verdict("na")] * one.na
         yield from [verdicts] * one.examples
