@@ -1,5 +1,6 @@
 """Define: validate a standard, and record its approval."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,11 +8,14 @@ import msgspec
 
 from agent_dlc.activities.calibrate.standing import Standing, standings
 from agent_dlc.checks import Scorers
+from agent_dlc.checks.custom import Python
+from agent_dlc.checks.expectations import unread_expectations
 from agent_dlc.checks.expected import expectation
 from agent_dlc.checks.judged.base import Panel
 from agent_dlc.checks.values import as_truth
 from agent_dlc.standard import Standard, load_standard
 from agent_dlc.standard.approval import awaited_approvers, current_approvals, record_approval
+from agent_dlc.standard.data_files import DataFiles
 from agent_dlc.standard.schema import DIMENSIONS
 
 
@@ -44,7 +48,7 @@ def approve(folder: Path, by: str, role: str | None = None) -> Definition:
 
 def _describe(scorers: Scorers) -> Definition:
     standard = scorers.standard
-    awaiting = awaited_approvers(standard, scorers.version)
+    awaiting = awaited_approvers(standard, *scorers.versions)
     calibrations = standings(scorers)
     return Definition(
         name=standard.name,
@@ -54,11 +58,34 @@ def _describe(scorers: Scorers) -> Definition:
         golden=len(standard.golden),
         regression=len(standard.regression),
         approved=not awaiting,
-        approvals={role: approval.by for role, approval in current_approvals(standard, scorers.version).items()},
+        approvals={role: approval.by for role, approval in current_approvals(standard, *scorers.versions).items()},
         awaiting=awaiting,
-        warnings=[*_warnings(standard), *_idle_bars(standard, calibrations)],
+        warnings=[
+            *_warnings(standard),
+            *_idle_bars(standard, calibrations),
+            *map(str, unread_expectations(scorers)),
+            *unapproved_data(scorers),
+            *_uncovered_files(scorers),
+        ],
         calibrations=calibrations,
     )
+
+
+def unapproved_data(scorers: Scorers) -> Iterator[str]:
+    for role, approval in current_approvals(scorers.standard, *scorers.versions).items():
+        if approval.scorers != scorers.version:
+            flag = "" if role == scorers.standard.terms.owner else f" --for {shlex.quote(role)}"
+            yield (
+                f"the approval by {role} is from an earlier release of agent-dlc, and does not cover the data files "
+                f"that Python checks read, so an edit to one goes unnoticed: run `dlc approve STANDARD --by NAME{flag}`"
+            )
+
+
+def _uncovered_files(scorers: Scorers) -> Iterator[str]:
+    checks = (scorer.check for scorer in scorers.all if isinstance(scorer.check, Python))
+    folder = scorers.standard.folder.absolute()
+    for name in sorted({name for check in checks for name in DataFiles(folder, check.args).uncovered()}):
+        yield f"a Python check names {name}, which no approval covers: keep it in the standard's folder, and not hidden"
 
 
 def _idle_bars(standard: Standard, judged: dict[str, Standing]) -> Iterator[str]:

@@ -58,7 +58,11 @@ def rerun_baseline(project: Project, folder: Path) -> Result | None:
 
     runs = _run(project, scorers, chosen)
     evaluation = _evaluation(scorers, base, runs)
-    tonight = Side(scorers.standard.terms, evaluation, runs, {one.id: one.version for one in scorers.all})
+    stored = released.scorers or {}
+    versions = {
+        one.id: stored[one.id] if one.has_version(stored.get(one.id, "")) else one.version for one in scorers.all
+    }
+    tonight = Side(scorers.standard.terms, evaluation, runs, versions)
     moved = _moved(released, tonight)
     # Samples quote sessions, which `dlc prune` could not reach here.
     result = replace(result_of(scorers.standard.terms, evaluation, runs), samples=[])

@@ -102,6 +102,11 @@ class Check(Model):
         return None
 
     @property
+    def data_version(self) -> str | None:
+        """A hash of the data files that its code may read."""
+        return None
+
+    @property
     def needs_ground_truth(self) -> bool:
         """Whether it needs an outcome or an example, which production has not. Its patterns may too."""
         return False

@@ -15,7 +15,9 @@ from agent_dlc.checks.expressions import RUN_NAMES, expression, run_variables
 from agent_dlc.errors import InputError
 from agent_dlc.files.code import FUNCTION, load_function, sources_hash
 from agent_dlc.files.schema import Words, mistake
+from agent_dlc.hashing import content_hash
 from agent_dlc.standard import Example
+from agent_dlc.standard.data_files import DataFiles
 from agent_dlc.traces import Session
 from agent_dlc.traces.session import Evidence
 
@@ -65,14 +67,16 @@ class Python(Check):
     """The evidence that it reads. If some was not captured, its pass becomes an error."""
     _function: Callable[..., Any] = PrivateAttr()
     _code: str = PrivateAttr()
+    _data: str = PrivateAttr()
 
     @model_validator(mode="after")
     def _loads(self, info: ValidationInfo) -> Self:
         assert info.context is not None
         folder = info.context["folder"].absolute()
         try:
+            self._data = content_hash(DataFiles(folder, self.args).hashes())
             with contextlib.redirect_stdout(sys.stderr):
-                self._function = load_function(self.function, folder)
+                self._function = load_function(self.function, folder, self._data)
             self._code = sources_hash(self.function, folder)
         except InputError as unloadable:
             raise mistake(str(unloadable)) from None
@@ -81,6 +85,10 @@ class Python(Check):
     @property
     def code(self) -> str:
         return self._code
+
+    @property
+    def data_version(self) -> str:
+        return self._data
 
     @property
     def expects(self) -> None:

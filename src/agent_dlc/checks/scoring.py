@@ -62,6 +62,15 @@ class Scorer:
 
     @cached_property
     def version(self) -> str:
+        data = self.check.data_version
+        return content_hash([self.version_without_data, data]) if data else self.version_without_data
+
+    def has_version(self, stored: str) -> bool:
+        return stored in (self.version, self.version_without_data)
+
+    @cached_property
+    def version_without_data(self) -> str:
+        """What the first release stored. It differs for every Python check, so nothing newer is taken for it."""
         more = [part for part in (self.criterion.when, self.check.code) if part]
         return content_hash([self.criterion.check, *more] if more else self.criterion.check)
 
@@ -192,6 +201,14 @@ class Scorers:
     @cached_property
     def version(self) -> str:
         return content_hash({scorer.id: scorer.version for scorer in self.all})
+
+    @cached_property
+    def versions(self) -> tuple[str, str]:
+        """Its version, and the one that the first release gave the same scorers, which leaves out data files."""
+        return self.version, content_hash({scorer.id: scorer.version_without_data for scorer in self.all})
+
+    def has_version(self, stored: str) -> bool:
+        return stored in self.versions
 
     def score(self, session: Session, example: Example | None, intent: str, activity: Activity) -> dict[str, Verdict]:
         """A verdict for each criterion, by id. It costs nothing: a judged one is `UNJUDGED` until `judge` is called."""

@@ -15,13 +15,21 @@ FUNCTION = r"^[\w.]+:[\w.]+$"
 
 _loaded: dict[str, tuple[Path, str]] = {}
 """The file and hash of each module that came from a user's folder."""
+_data: dict[tuple[Path, str], str] = {}
+"""The version of the data with which each function was last loaded."""
 
 
-def load_function(target: str, root: Path) -> Callable[..., Any]:
-    """As its source stands now, in that folder. Functions of one unchanged module share it."""
+def load_function(target: str, root: Path, data: str = "") -> Callable[..., Any]:
+    """As its source stands now, in that folder. Functions of one unchanged module share it.
+
+    `data` is a version of the files that it reads, since a module may keep what it read.
+    """
     module, _, name = target.partition(":")
     sys.path[:] = [str(root), *(entry for entry in sys.path if entry != str(root))]
     importlib.invalidate_caches()
+    if _data.get((root, target), data) != data:
+        _forget()
+    _data[root, target] = data
     _forget_if_stale(root)
     known = set(sys.modules)
     # Cached bytecode misses an edit that keeps the size and falls in the same second.
@@ -55,9 +63,13 @@ def _forget_if_stale(root: Path) -> None:
         )
 
     if any(is_stale(name, *state) for name, state in _loaded.items()):
-        for name in _loaded:
-            sys.modules.pop(name, None)
-        _loaded.clear()
+        _forget()
+
+
+def _forget() -> None:
+    for name in _loaded:
+        sys.modules.pop(name, None)
+    _loaded.clear()
 
 
 def source_file(target: str, root: Path) -> Path | None:

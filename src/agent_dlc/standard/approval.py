@@ -38,16 +38,19 @@ def approvers(standard: Standard) -> list[str]:
     return list(dict.fromkeys([standard.terms.owner, *named]))
 
 
-def current_approvals(standard: Standard, scorers: str) -> dict[str, Approval]:
-    """By role. Only a role's latest approval counts, so going back to older terms needs a new one."""
+def current_approvals(standard: Standard, *scorers: str) -> dict[str, Approval]:
+    """By role. Only a role's latest approval counts, so going back to older terms needs a new one.
+
+    `scorers` are the versions that stand for the current scorers.
+    """
     path = standard.folder / APPROVALS
     entries = read_yaml(path).items() if path.exists() else []
     latest = {approval.role: approval for approval in (entry.parse(Approval) for entry in entries)}
-    return {role: approval for role, approval in latest.items() if approval.covers(standard, scorers)}
+    return {role: approval for role, approval in latest.items() if any(approval.covers(standard, v) for v in scorers)}
 
 
-def awaited_approvers(standard: Standard, scorers: str) -> list[str]:
-    given = current_approvals(standard, scorers)
+def awaited_approvers(standard: Standard, *scorers: str) -> list[str]:
+    given = current_approvals(standard, *scorers)
     return [role for role in approvers(standard) if role not in given]
 
 

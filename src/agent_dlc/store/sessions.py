@@ -92,10 +92,14 @@ def save_revisions(con: Connection, revisions: Iterable[Revision], *, assembled:
     append(con, "sessions", rows)
 
 
-def scored_revisions(con: Connection, standard: str, basis: str, sessions: Collection[str]) -> dict[str, int]:
-    """For each of these sessions that was last scored on this basis, the revision that was."""
-    query = f"SELECT session, revision FROM observed WHERE {_THEIRS} AND basis = $basis AND settled"
-    return dict(con.execute(query, {"standard": standard, "sessions": listed(sessions), "basis": basis}).fetchall())
+def scored_revisions(
+    con: Connection, standard: str, bases: Collection[str], sessions: Collection[str]
+) -> dict[str, int]:
+    """For each of these sessions that was last scored on one of these bases, the revision that was."""
+    query = f"SELECT session, revision FROM observed WHERE {_THEIRS} AND {among('basis', 'bases')} AND settled"
+    return dict(
+        con.execute(query, {"standard": standard, "sessions": listed(sessions), "bases": listed(bases)}).fetchall()
+    )
 
 
 def settled_among(con: Connection, standard: str, sessions: Collection[str]) -> set[str]:

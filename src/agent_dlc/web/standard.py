@@ -29,7 +29,11 @@ def standard(visit: Visit, since: str | None = None) -> Response:
             raise HTTPException(404, f"This standard has no earlier version {since}.")
         since = since or next(iter(earlier), None)
         old = terms_of(con, since) if since else terms
-    given, audit, calibrations = current_approvals(current, scorers.version), audit_scorers(scorers), standings(scorers)
+    given, audit, calibrations = (
+        current_approvals(current, *scorers.versions),
+        audit_scorers(scorers),
+        standings(scorers),
+    )
     trusted = {name for name, one in audit.criteria.items() if one.passed}
     trusted |= {name for name, one in calibrations.items() if one.state == "calibrated"}
     return visit.page(

@@ -83,15 +83,15 @@ def _what_does_not_follow(bundle: Path, contents: layout.Contents) -> Iterator[s
 def _other_versions(scorers: Scorers, contents: layout.Contents) -> Iterator[str]:
     standard, evaluation = scorers.standard, contents.evaluation
     for files, found, stated in (
-        (f"{layout.STANDARD}/standard.yaml", standard.version, evaluation.versions.standard),
+        (f"{layout.STANDARD}/standard.yaml", [standard.version], evaluation.versions.standard),
         (
             f"the test set (golden, regression or {layout.PROMOTED})",
-            standard.test_set_version,
+            [standard.test_set_version],
             evaluation.versions.test_set,
         ),
-        (f"a check in {layout.STANDARD}/", scorers.version, evaluation.versions.scorers),
+        (f"a check in {layout.STANDARD}/", scorers.versions, evaluation.versions.scorers),
     ):
-        if found != stated:
+        if stated not in found:
             yield f"{files} is not the version that {layout.EVALUATION} names"
     named = (evaluation.standard, set(evaluation.examples), set(evaluation.axes))
     if named != (standard.name, set(standard.examples), {scorer.id for scorer in scorers.all}):

@@ -65,7 +65,7 @@ def _standing(
         return Standing("missing", f"it has no calibration: {'' if labels else 'add sessions to labels/, and '}{run}")
     same_judge = scorer.judge is not None and scorer.judge.identity == record.judge
     changes = {
-        "its check changed": record.scorer != scorer.version,
+        "its check changed": not scorer.has_version(record.scorer),
         "another release of agent-dlc put the question another way": record.method != method,
         "the judge's settings changed": same_judge and record.request not in (None, scorer.request_version),
         "its labels changed": record.labels != labels_version(scorer.id, labels),

@@ -76,7 +76,7 @@ def evaluate(
         raise InputError("give --runs or --rescore, not both")
     scorers = project.scorers(folder)
     standard = scorers.standard
-    approved = not awaited_approvers(standard, scorers.version)
+    approved = not awaited_approvers(standard, *scorers.versions)
     table = Outcomes(outcomes) if outcomes else None
     if verdicts:
         verdicts.parent.mkdir(parents=True, exist_ok=True)

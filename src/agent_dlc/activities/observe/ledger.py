@@ -158,7 +158,9 @@ class Ledger:
             history = sessions.load_revisions(con, names | again)
             if history and not assembly:
                 history |= sessions.load_revisions(con, sessions.namesakes(con, names))
-            done = sessions.scored_revisions(con, self.standard, self.basis, history)
+            # The first release's basis left out data files. Its sessions wait for `--rescore`.
+            bases = {self.basis, basis_of(self.scorers, data=False)}
+            done = sessions.scored_revisions(con, self.standard, bases, history)
             results = load_results(con, names | noted | history.keys())
         if not assembly:
             read = list(told_apart(read, history, partial(ends_badly, self.scorers)))

@@ -17,11 +17,17 @@ NOT_SAMPLED = Verdict("na", "not in the sample for model judges")
 UNSETTLED = Verdict("na", "the session has not settled")
 
 
-def basis_of(scorers: Scorers) -> str:
+def basis_of(scorers: Scorers, *, data: bool = True) -> str:
     """All in a standard that bears on a verdict or an alert. New wording or thresholds score nothing again."""
     intents = [(name, one.match and one.match.written()) for name, one in scorers.standard.terms.intents.items()]
     criteria = {
-        scorer.id: (scorer.version, scorer.axis, scorer.applies, scorer.criterion.intents, scorer.criterion.tier)
+        scorer.id: (
+            scorer.version if data else scorer.version_without_data,
+            scorer.axis,
+            scorer.applies,
+            scorer.criterion.intents,
+            scorer.criterion.tier,
+        )
         for scorer in scorers.all
     }
     return content_hash([intents, criteria, *sorted(scorers.judges.items())])

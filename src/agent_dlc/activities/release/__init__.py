@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from agent_dlc.activities.build import fingerprint
+from agent_dlc.activities.define import unapproved_data
 from agent_dlc.activities.evaluate import RECORDED, engine_version
 from agent_dlc.activities.evaluate.grid import Grid, exit_of, grid_of
 from agent_dlc.activities.exits import Exit
@@ -100,7 +101,7 @@ def decision_of(
         reasons=reasons,
         intents=intents,
         attempts=grounds.attempts,
-        notes=[*grounds.notes, *_notes(terms, evaluation, grid)],
+        notes=[*grounds.notes, *_notes(terms, evaluation, grid), *unapproved_data(scorers)],
     )
 
 

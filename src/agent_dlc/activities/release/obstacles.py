@@ -35,7 +35,7 @@ def obstacles(scorers: Scorers, evaluation: Evaluation, agent: str) -> Iterator[
 def unapproved(scorers: Scorers) -> Iterator[str]:
     standard = scorers.standard
     folder = shlex.quote(str(standard.folder))
-    for role in awaited_approvers(standard, scorers.version):
+    for role in awaited_approvers(standard, *scorers.versions):
         flag = "" if role == standard.terms.owner else f" --for {shlex.quote(role)}"
         yield f"the standard is not approved by {role}: run `dlc approve {folder} --by NAME{flag}`, then evaluate again"
 
@@ -43,6 +43,7 @@ def unapproved(scorers: Scorers) -> Iterator[str]:
 def staleness(scorers: Scorers, evaluation: Evaluation, agent: str) -> Iterator[str]:
     standard = scorers.standard
     folder = shlex.quote(str(standard.folder))
-    current = msgspec.structs.asdict(Versions(standard.version, standard.test_set_version, scorers.version, agent))
+    version = evaluation.versions.scorers if scorers.has_version(evaluation.versions.scorers) else scorers.version
+    current = msgspec.structs.asdict(Versions(standard.version, standard.test_set_version, version, agent))
     if stale := [name.replace("_", " ") for name, now in current.items() if getattr(evaluation.versions, name) != now]:
         yield f"the {' and '.join(stale)} changed after the evaluation: run `dlc evaluate {folder}` again"

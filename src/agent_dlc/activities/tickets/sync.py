@@ -111,7 +111,7 @@ class _Sync:
     @cached_property
     def _approved(self) -> bool:
         scorers = self.project.scorers(self.standard.folder)
-        return not awaited_approvers(scorers.standard, scorers.version)
+        return not awaited_approvers(scorers.standard, *scorers.versions)
 
 
 def _bare(citation: str) -> str:

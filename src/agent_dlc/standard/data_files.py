@@ -1,0 +1,80 @@
+"""The files that a Python check may read. Which it does read depends on the run, so the doubtful ones count."""
+
+import os
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from agent_dlc.errors import InputError
+from agent_dlc.files.imports import Source, is_installed
+from agent_dlc.hashing import file_hash
+from agent_dlc.standard.approval import APPROVALS
+from agent_dlc.standard.calibration import CALIBRATIONS
+from agent_dlc.standard.examples import REGRESSION
+
+_DEFINITIONS = ("standard.yaml", *(f"golden.{kind}" for kind in ("yaml", "yml", "jsonl", "csv", "tsv")), REGRESSION)
+_NEVER = (*_DEFINITIONS, APPROVALS, CALIBRATIONS, "audit/*.jsonl", "labels/*.jsonl", "*.py", "*.pyc", "*.log", "*~")
+"""They have versions of their own, or change by themselves."""
+_IF_NAMED = ("readme*", "*.md", "*.html", "*.xml", "*.jsonl", "*.jsonl.gz", "*.bak", "dlc.yaml", "standard.schema.json")
+"""Usually notes, reports and recorded runs."""
+_LISTING = {"iterdir", "listdir", "scandir", "walk", "glob", "rglob", "iglob"}
+_NOT_DATA = ("store.duckdb", "pyvenv.cfg")
+"""A folder with one of these is a workspace or a virtual environment."""
+
+
+class DataFiles:
+    def __init__(self, folder: Path, args: dict[str, Any]) -> None:
+        """`args` are the check's, which may name a file too."""
+        self._folder, self._files = folder, sorted(_walk(folder))
+        sources = [Source(file) for file in self._files if file.suffix == ".py"]
+        self._strings = {*_strings(args), *(text for source in sources for text in source.strings)}
+        self._lists_folders = any(source.names & _LISTING for source in sources)
+
+    def hashes(self) -> dict[str, str]:
+        """By name in the folder."""
+        names = (file.relative_to(self._folder).as_posix() for file in self._files)
+        try:
+            return {name: file_hash(self._folder / name) for name in names if self._counts(name.lower())}
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}, which a Python check may use: {error.strerror}") from None
+
+    def uncovered(self) -> list[str]:
+        """Files that the code names and `hashes` cannot hold: those that are hidden or lie outside the folder."""
+        bases, held = (self._folder, self._folder.parent, Path.cwd()), {file.resolve() for file in self._files}
+
+        def is_uncovered(text: str) -> bool:
+            # Unlike Path.is_file, this takes a string that cannot be a name.
+            found = [(base / text).resolve() for base in bases if os.path.isfile(base / text)]  # noqa: PTH113
+            return bool(found) and found[0] not in held and not is_installed(found[0])
+
+        return sorted(filter(is_uncovered, self._strings))
+
+    def _counts(self, name: str) -> bool:
+        if any(fnmatch(name, pattern) for pattern in _NEVER):
+            return False
+        if not any(fnmatch(name, pattern) for pattern in _IF_NAMED) or self._lists_folders:
+            return True
+        path = Path(name)
+        named = {text.lower().rpartition("/")[2] for text in self._strings}
+        return any(
+            text in (path.stem, path.suffix, *path.parts) or ("." in text and fnmatch(path.name, text))
+            for text in named
+        )
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for place, folders, files in os.walk(folder):
+        folders[:] = [
+            name
+            for name in folders
+            if not (name.startswith(".") or name == "__pycache__")
+            and not any(Path(place, name, mark).exists() for mark in _NOT_DATA)
+        ]
+        yield from (Path(place, name) for name in files if not name.startswith(".") and Path(place, name).is_file())
+
+
+def _strings(value: Any) -> Iterable[str]:
+    if isinstance(value, dict | list):
+        return (text for item in (value.values() if isinstance(value, dict) else value) for text in _strings(item))
+    return [value] if isinstance(value, str) else []
