@@ -73,3 +73,8 @@ def every(**must):
 def test_what_cannot_work_is_refused(check, message):
     with pytest.raises(InputError, match=message):
         verdict(check, says())
+
+
+@pytest.mark.parametrize(("where", "lacking"), [("args.id == 1", "arguments"), ("result.late", "result")])
+def test_a_condition_that_reads_a_message_as_a_call_says_so(where, lacking):
+    assert verdict(every(where=where), says("Your order A-1042 is late.")).reason == f"a message has no {lacking}"

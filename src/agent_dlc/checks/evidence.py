@@ -27,6 +27,8 @@ def broke_off(session: Session) -> str | None:
 
 
 def arguments(session: Session, step: Step) -> dict[str, Any]:
+    if step.kind != "tool":
+        raise CannotTell("a message has no arguments")
     if step.args is None or (not step.args and "args" in session.missing):
         raise CannotTell(f"the arguments of {step.name} were not captured")
     args = parsed(step.args)
@@ -36,6 +38,8 @@ def arguments(session: Session, step: Step) -> dict[str, Any]:
 
 
 def result(session: Session, step: Step) -> Any:
+    if step.kind != "tool":
+        raise CannotTell("a message has no result")
     if step.result is None or (not step.result and "results" in session.missing):
         raise CannotTell(f"the result of {step.name} was not captured")
     return parsed(step.result)
