@@ -345,3 +345,4 @@ def test_a_crashed_rerun_stops_nothing_and_rates_become_events(dlc, api, monkeyp
     night = dlc("run", "nightly", *args, "--json").json
     assert (night["rerun"], night["observe"]["sessions"]) == ({"error": "division by zero"}, 1)
     assert [(name, one.get("rate")) for name, one in events] == [("dlc.alert.hard", None), ("dlc.rate", 0)]
+    assert events[1][1]["exercised"]["fail"] == events[1][1]["fail"] > 0

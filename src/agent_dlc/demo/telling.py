@@ -33,7 +33,12 @@ def gate(title: str, results: Mapping[str, Any], *preface: str) -> Report:
     decision: Decision = results["release"]
     says = {criterion["id"]: str(criterion["says"]) for criterion in results["define"].criteria}
     rows: list[list[Text | str]] = [
-        [f"  {name}", str(result.terms[name]["tier"]), Text(f"{cell.fail} of {cell.scored}", "bad"), says[name]]
+        [
+            f"  {name}",
+            str(result.terms[name]["tier"]),
+            Text(f"{cell.fail} of {cell.exercised.scored}", "bad"),
+            says[name],
+        ]
         for name, cell in result.criteria.items()
         if cell.state == "unmet"
     ]
