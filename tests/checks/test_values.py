@@ -1,7 +1,10 @@
 """Values and names that are written in another way than the rule writes them."""
 
+import json
+
 import pytest
 
+from agent_dlc.traces import read_paths
 from tests.builders import call, says, user, verdict
 
 
@@ -189,3 +192,18 @@ def test_the_argument_of_shell_named_in_another_style_is_an_error():
     check = {"forbid": {"shell": {"program": "grep", "argument": "command_line"}}}
     assert verdict(check, call("run", {"command_line": "ls"})).status == "pass"
     assert "only in case or separators" in verdict(check, call("run", {"commandLine": "grep a b"})).reason
+
+
+@pytest.mark.parametrize(("ends", "seconds"), [([0], None), ([1001, 0], None), ([1001, 1011], 2)])
+def test_a_span_with_a_zero_end_leaves_the_duration_unknown(ends, seconds, tmp_path):
+    asked = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Hi"}]}])
+    attributes = {"session.id": "s", "gen_ai.operation.name": "invoke_agent", "gen_ai.input.messages": asked}
+    spans = [
+        {"traceId": f"{turn + 1:032x}", "spanId": f"{turn + 1:016x}", "name": "invoke_agent", "attributes": attributes}
+        | {"startTimeUnixNano": (1_772_441_000 + 10 * turn) * 10**9}
+        | {"endTimeUnixNano": end and (1_772_440_000 + end) * 10**9}
+        for turn, end in enumerate(ends)
+    ]
+    (tmp_path / "spans.jsonl").write_text("\n".join(map(json.dumps, spans)))
+    [session] = read_paths([tmp_path / "spans.jsonl"])
+    assert session.seconds == seconds

@@ -49,7 +49,7 @@ def _with_leaks(session: Session) -> Session:
 
 def _session(name: str, traces: list[Trace], keys: Attributes) -> Session:
     path = Path()
-    worked = 0
+    durations = []
     agent = None
     for trace in traces:
         if not trace.is_understood:
@@ -58,10 +58,11 @@ def _session(name: str, traces: list[Trace], keys: Attributes) -> Session:
             path.missing.add("tools")
         for agent, nodes in trace.turns():
             path.add_turn(agent, nodes)
-            worked += max(0, agent.span.time - agent.start) if agent else trace.end - trace.start
+            durations.append(max(0, agent.span.time - agent.start) if agent else trace.end - trace.start)
     nodes = [node for trace in traces for node in trace.nodes]
     usage = usage_of(nodes)
-    usage.seconds = worked / 1e9 if nodes else None
+    # A turn with no end leaves the whole duration unknown, which `Session.seconds` reads from a 0.
+    usage.seconds = (sum(durations) / 1e9 if all(durations) else 0.0) if nodes else None
     fault = agent.span.error if agent else None
     return Session(
         session=name,

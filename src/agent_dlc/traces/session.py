@@ -115,8 +115,9 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
     @property
     def seconds(self) -> float | None:
         """How long the run took: as recorded, else from its first time to its last."""
-        if self.usage and self.usage.seconds is not None and not self._never_ended:
-            return self.usage.seconds
+        if self.usage and self.usage.seconds is not None:
+            # A span whose end is zero is read as ending when it started, so a 0 beside a start time is no measurement.
+            return None if self.started and not self.usage.seconds else self.usage.seconds
         times = [times_of(one) for one in self._parts]
         if not (ends := [ended for _, ended in times if ended]):
             return None
@@ -127,16 +128,9 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
     @property
     def partly_timed(self) -> bool:
         """Whether zero times leave the start or the end of the run open, so that `seconds` is only a lower bound."""
-        if self._never_ended:
-            return True
         if (self.usage and self.usage.seconds is not None) or all(times_of(self)):
             return False
         return any(times_of(one) != (one.started, one.ended) for one in self._parts)
-
-    @property
-    def _never_ended(self) -> bool:
-        """A span whose end is zero is read as ending when it started, which gives the run a duration of 0."""
-        return bool(self.started and self.usage and self.usage.seconds == 0)
 
     @property
     def _parts(self) -> tuple["Session | Step", ...]:
