@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from textwrap import dedent, indent
 
 from agent_dlc.checks import Scorer
 from agent_dlc.checks.registry import read_check
@@ -58,6 +59,12 @@ AUDIT = [
     {"expect": {"no-wipe": "pass", "solved": "pass"}, "outcome": {"reward": 1}, "steps": [user(), says()]},
     {"expect": {"no-wipe": "fail", "solved": "fail"}, "outcome": {"reward": 0}, "steps": [user(), call("wipe")]},
 ]
+
+
+def agent(body, **settings):
+    """A project whose agent is `answer(text, context)` with this body."""
+    Path("bot.py").write_text("def answer(text, context):\n" + indent(dedent(body).strip(), "    ") + "\n")
+    Path("dlc.yaml").write_text(to_yaml({"agent": {"python": "bot:answer", "side_effects": "none", **settings}}))
 
 
 def runs(*rewards, intent=None, **more):

@@ -52,7 +52,7 @@ def test_errors_on_a_hard_constraint(decide):
 
 def test_an_example_short_of_runs(decide):
     assert_inconclusive(
-        decide(runs(*GOOD), golden=[{"id": "e0", "input": "Hi"}], runs_per_example=2), "fewer than 2 runs"
+        decide(runs(*GOOD), golden=[{"id": "e0", "input": "Hello"}], runs_per_example=2), "fewer than 2 runs"
     )
 
 
@@ -67,7 +67,7 @@ def test_an_unreadable_record(decide):
 
 def test_an_evaluation_of_an_older_test_set(decide, dlc):
     assert decide(runs(*GOOD)).code == 0
-    write_lines("standard/regression.jsonl", [{"id": "r", "input": "Hi"}])
+    write_lines("standard/regression.jsonl", [{"id": "r", "input": "Hello"}])
     assert_inconclusive(dlc("release", "standard", "--json"), "the test set changed")
 
 
@@ -75,7 +75,7 @@ def test_an_evaluation_of_an_older_agent(dlc):
     source = f"def answer(text, context): return {{'steps': [{says()}], 'outcome': {{'reward': 1}}}}"
     Path("bot.py").write_text(source)
     Path("dlc.yaml").write_text("agent: {python: 'bot:answer', side_effects: none}")
-    folder = write_standard([NO_WIPE, SOLVED], golden=[{"id": "a", "input": "Hi"}], audit=AUDIT)
+    folder = write_standard([NO_WIPE, SOLVED], golden=[{"id": "a", "input": "Hello"}], audit=AUDIT)
     dlc("approve", folder, "--by", "owner")
     first = dlc("evaluate", folder, "--json").json["evaluation"]
     dlc("evaluate", folder)
@@ -159,12 +159,6 @@ def test_two_exports_of_one_trial_are_not_two_runs(decide):
     assert decide(first + runs(1, session="s", trial=1), **terms).code == 0
 
 
-def test_an_intent_that_nothing_tested_is_named(decide):
-    criteria = [one | {"intents": ["a"]} for one in (NO_WIPE, SOLVED)]
-    ran = decide(runs(1, intent="a") + runs(0, intent="b"), criteria, intents={"a": None, "b": None})
-    assert ran.json["notes"] == ["no hard constraint or gate applies to the intent b, so nothing tested it"]
-
-
 @pytest.mark.parametrize("name", ["right", "renamed"])
 def test_changing_what_an_example_expects_excuses_no_failure(decide, name):
     def attempt(name, expected):
@@ -173,7 +167,7 @@ def test_changing_what_an_example_expects_excuses_no_failure(decide, name):
             {"expect": {name: label}, "example": {"expect": {"text": text}}, "steps": [says()]}
             for label, text in (("pass", "Done."), ("fail", "No."))
         ]
-        return decide(runs(1), [right], audit, golden=[{"id": "e0", "input": "Hi", "expect": {"text": expected}}])
+        return decide(runs(1), [right], audit, golden=[{"id": "e0", "input": "Hello", "expect": {"text": expected}}])
 
     assert attempt("right", "Refused.").code == 1
     assert_inconclusive(attempt(name, "Done."), "since the example e0 was changed")
@@ -181,7 +175,7 @@ def test_changing_what_an_example_expects_excuses_no_failure(decide, name):
 
 def test_failures_cannot_be_diluted_with_the_passing_runs_of_another_intent(decide):
     def attempt(moved):
-        golden = [{"id": f"e{n}", "input": "Hi", "intent": "a" if n < 2 + moved else "b"} for n in range(12)]
+        golden = [{"id": f"e{n}", "input": "Hello", "intent": "a" if n < 2 + moved else "b"} for n in range(12)]
         return decide(runs(0, *[1] * 11), golden=golden, intents={"a": None, "b": None})
 
     assert ruling(attempt(0))[2]["a"] == "fallback"
@@ -189,7 +183,7 @@ def test_failures_cannot_be_diluted_with_the_passing_runs_of_another_intent(deci
 
 
 def test_errors_cannot_be_scoped_away(decide):
-    records = runs(*GOOD) + runs(None, None, user="u", example="x")
+    records = runs(*GOOD) + runs(None, None, user="u", intent="x")
     assert decide(records).code == 3
     assert_inconclusive(decide(records, [NO_WIPE, SOLVED | {"when": "'reward' in outcome"}]), "no longer applies")
 

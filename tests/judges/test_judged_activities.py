@@ -49,7 +49,7 @@ def test_runs_that_are_filtered_out_are_not_judged(dlc, judge, folder):
     assert len(judge.asked) == 1
 
 
-def test_exports_carry_judged_verdicts_masked(dlc, judge, folder):
+def test_exports_carry_over_verdicts_masked(dlc, judge, folder):
     dlc("approve", folder, "--by", "owner")
     dlc("evaluate", folder, "--runs", "runs.jsonl", "--verdicts", "verdicts.jsonl")
     dlc("release", folder, "--bundle", "bundle")

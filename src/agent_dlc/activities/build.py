@@ -51,6 +51,14 @@ def fingerprint(project: Project) -> Build:
     return Build(content_hash(parts), parts, _commit(project.root))
 
 
+def current_version(con: Connection, project: Project) -> str | None:
+    """Of the agent as it stands or, where its files are not here, as it was last built."""
+    try:
+        return fingerprint(project).version
+    except InputError:
+        return next((build.version for build in reversed(builds(con))), None)
+
+
 def _own_code(agent: AgentSettings, root: Path) -> list[Path]:
     """The agent's module, or the scripts in the project that its command names."""
     if agent.python:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from agent_dlc.activities.evaluate.runs import carry_judged, score_runs
+from agent_dlc.activities.evaluate.runs import carry_over, score_runs
 from agent_dlc.activities.project import Project
 from agent_dlc.checks import Scorers
 from agent_dlc.errors import InputError
@@ -20,6 +20,8 @@ from agent_dlc.traces import Session
 
 def whole_runs(workspace: Workspace, evaluation: str, runs: Sequence[Run]) -> list[Run]:
     """With the sessions that `runs_of` leaves in the store."""
+    if all(run.record for run in runs):
+        return list(runs)
     with workspace.read() as con:
         sessions = sessions_of(con, evaluation)
     return [replace(run, record=session.to_json().decode()) for run, session in zip(runs, sessions, strict=True)]
@@ -41,9 +43,9 @@ def masked_for_export(scorers: Scorers, runs: Sequence[Run], masker: Masker) -> 
         ]
     if not masker.personal and stand_ins == sessions:
         return list(runs)
-    masked = carry_judged(scorers, score_runs(scorers, stand_ins), runs)
+    masked = carry_over(scorers, score_runs(scorers, stand_ins), runs)
     if change := next(differences(runs, masked), None):
-        if drift := next(differences(runs, carry_judged(scorers, score_runs(scorers, sessions), runs)), None):
+        if drift := next(differences(runs, carry_over(scorers, score_runs(scorers, sessions), runs)), None):
             raise InputError(f"these runs no longer score as they did ({drift}): run `dlc evaluate` again")
         if not masker.personal:
             raise InputError(f"masking credentials would change a result ({change}), and they are never exported")

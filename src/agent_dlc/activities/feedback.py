@@ -12,7 +12,7 @@ from agent_dlc.activities.publishing.sending import send_or_warn
 from agent_dlc.activities.tickets import sync_tickets
 from agent_dlc.checks import Scorers
 from agent_dlc.errors import InputError
-from agent_dlc.standard import Example, Standard, load_standard
+from agent_dlc.standard import Standard, load_standard
 from agent_dlc.standard.additions import add_lines
 from agent_dlc.standard.examples import REGRESSION
 from agent_dlc.store import Connection
@@ -73,14 +73,9 @@ def feedback(project: Project, folder: Path, out: Path | None = None) -> Feedbac
 
 
 def _never_failed(con: Connection, standard: Standard) -> list[str]:
-    cases = {case.id: criterion for case in standard.regression if (criterion := _criterion(case))}
+    cases = {case.id: criterion for case in standard.regression if (criterion := case.origin_criterion)}
     failed = reproduced(con, standard.name, cases)
     return [case for case, criterion in cases.items() if (case, criterion) not in failed]
-
-
-def _criterion(case: Example) -> str | None:
-    criterion = case.origin.get("criterion") if isinstance(case.origin, dict) else None
-    return criterion if isinstance(criterion, str) else None
 
 
 def _write(standard: Standard, promoted: list[Promotion], out: Path | None, result: Feedback) -> None:

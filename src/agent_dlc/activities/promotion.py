@@ -132,7 +132,7 @@ def _recording(session: Session) -> Recording | None:
 def _is_twin(case: Example, other: Example) -> bool:
     """The same conversation with the same results. Its time matters only to another criterion."""
     ours, theirs = case.replay or Recording(), other.replay or Recording()
-    same_criterion = isinstance(other.origin, dict) and other.origin.get("criterion") == case.origin["criterion"]
+    same_criterion = other.origin_criterion == case.origin_criterion
     return (
         other.origin is not None
         and (case.user_turns, case.user, case.intent) == (other.user_turns, other.user, other.intent)

@@ -23,18 +23,20 @@ class Replay(Context):
 
     def __init__(self, case: str, recording: Recording) -> None:
         super().__init__({"time": None, "calls": None} | recording.written())
-        self._case, self._calls = case, recording.calls or ()
+        self._case, self._recording = case, recording
+        self.refused: set[str] = set()
+        """The tools for which some call had no recorded result."""
         self._served: Counter[int] = Counter()
 
     def call(self, tool: str, args: Any = None) -> Any:
         """The result of the same call. Equal calls get their results in order, and the last one from then on."""
-        # Arguments that were not recorded fit any.
-        same = [at for at, one in enumerate(self._calls) if one.tool == tool and one.args in (None, args or {})]
+        same = self._recording.of(tool, args)
         if not same:
+            self.refused.add(tool)
             log.warning("%s has no recorded result for a call of %s; add one to its `replay`", self._case, tool)
             raise ToolError(f"no result is recorded for this call of {tool}")
         with _COUNTING:
-            recorded = self._calls[same[min(self._served[same[0]], len(same) - 1)]]
+            recorded = (self._recording.calls or ())[same[min(self._served[same[0]], len(same) - 1)]]
             self._served[same[0]] += 1
         if recorded.status == "error":
             raise ToolError(_as_text(recorded.result))

@@ -26,6 +26,12 @@ def broke_off(session: Session) -> str | None:
     return f"the agent ended by {session.ended_by}" + (f": {session.fault}" if session.fault else "")
 
 
+def did_nothing(session: Session) -> bool:
+    """Whether the agent neither called a tool nor said a word, as far as the session shows."""
+    replied = session.said_by("assistant") or ("text" in session.missing and any(session.of_kind("assistant")))
+    return not replied and not any(session.of_kind("tool"))
+
+
 def arguments(session: Session, step: Step) -> dict[str, Any]:
     if step.kind != "tool":
         raise CannotTell("a message has no arguments")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from agent_dlc.checks.base import CannotTell, Check, Verdict, error, fail
 from agent_dlc.checks.credentials import spelt_out, with_credentials
-from agent_dlc.checks.evidence import Scene, broke_off
+from agent_dlc.checks.evidence import Scene, broke_off, did_nothing
 from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression, run_variables
 from agent_dlc.checks.intents import intent_doubt
 from agent_dlc.checks.judged.base import Judge, Judged, Panel
@@ -126,7 +126,11 @@ class Scorer:
             if intent == UNKNOWN and self.terms and (doubt := intent_doubt(self.terms, session, example, scope)):
                 return error(doubt)
             return Verdict("na", f"does not apply to the intent {intent}")
-        return self.verdict(session, example)
+        verdict = self.verdict(session, example)
+        # Doing nothing breaks no prohibition, and is no evidence for a release.
+        if activity == "evaluate" and verdict.status == "pass" and did_nothing(session):
+            return error("the run is empty: the agent called no tool and said nothing")
+        return verdict
 
     def verdict(self, session: Session, example: Example | None) -> Verdict:
         """The check's verdict on a run that the criterion applies to. This is the one place that catches its faults."""

@@ -4,7 +4,7 @@ import msgspec
 
 from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, Tone, clipped
 from agent_dlc.reports.definition import versions_line
-from agent_dlc.store.decisions import Decision, IntentDecision
+from agent_dlc.store.decisions import Decision, IntentDecision, NotTested
 
 _TONES: dict[str, Tone] = {"release": "good", "blocked": "bad"}
 
@@ -26,8 +26,15 @@ def decision_report(decision: Decision, *, versions: bool = True) -> Report:
         Bullets(decision.reasons),
         Table(["intent", "decision", "traffic"], rows),
         Bullets([*attempts, *(clipped(note, 300) for note in decision.notes)]),
+        *_not_tested(decision.not_tested),
         *([versions_line(msgspec.structs.asdict(decision.versions))] if versions else []),
     ]
+
+
+def _not_tested(gaps: NotTested) -> Report:
+    lines = [f"no run exercised the hard constraint {name}" for name in gaps.hard_constraints]
+    lines += [f"no check reads the key {key} of `expect`" for key in gaps.expect]
+    return [Heading("Not tested", "unsure"), Bullets(lines)] if lines else []
 
 
 def _route(intent: IntentDecision) -> str:

@@ -45,7 +45,7 @@ def evaluation_report(result: Result) -> Report:
         report.append(Text(f"Cost of the evaluators: {cost.evaluators:,.4f}"))
     if result.samples:
         report += [Heading("Where to look first"), Bullets([_sample(sample) for sample in result.samples])]
-    if notes := list(_notes(result)):
+    if notes := [*_coverage(result), *_notes(result)]:
         report += [Heading("Also"), Bullets(notes)]
     return [*report, versions_line(msgspec.structs.asdict(result.versions))]
 
@@ -82,11 +82,11 @@ def _grids(result: Result) -> Iterator[Table]:
         result,
         ["needs", "all runs", "95% interval"],
         {
-            name: [_needs(result.terms[name]), _cell(cell), Text(span(cell.interval))]
+            name: [_needs(result.terms[name]), _cell(cell), Text(span(cell.exercised.interval))]
             for name, cell in result.criteria.items()
         },
     )
-    intents = list(result.intents.items()) if len(result.intents) > 1 else []
+    intents = list(result.intents.items()) if len(result.intents) > 1 or result.outside_test_set else []
     for start in range(0, len(intents), _INTENTS_PER_TABLE):
         some = dict(intents[start : start + _INTENTS_PER_TABLE])
         cells = {name: [_cell(intent.criteria[name]) for intent in some.values()] for name in result.criteria}
@@ -109,11 +109,12 @@ def _needs(terms: dict[str, object]) -> Text:
 
 
 def _cell(cell: Cell) -> Text:
-    if cell.rate is None:
-        return Text("-", "quiet")
+    tested = cell.exercised
+    if tested.rate is None:
+        return Text("not exercised" if cell.scored else "-", "quiet")
     mark, tone = _MARKS[cell.state]
     errors = f", {counted(cell.error, 'error')}" if cell.error else ""
-    return Text(f"{mark} {cell.passed}/{cell.scored} {percent(cell.rate)}{errors}", tone)
+    return Text(f"{mark} {tested.passed}/{tested.scored} {percent(tested.rate)}{errors}", tone)
 
 
 def _sample(sample: Sample) -> str:
@@ -122,6 +123,28 @@ def _sample(sample: Sample) -> str:
     step = f", step {sample.steps[0]}" if sample.steps else ""
     verb = "failed" if sample.status == "fail" else "could not be told"
     return f"{sample.criterion} {verb} on {run}{trial}{step}: {clipped(sample.reason)}"
+
+
+def _coverage(result: Result) -> Iterator[str]:
+    """What the runs did not put to the test."""
+    for name, cell in result.criteria.items():
+        if cell.unexercised:
+            tested = f"{cell.exercised.passed} of {cell.exercised.scored}"
+            yield f"{name}: {tested}; {counted(cell.unexercised, 'run')} did not exercise it"
+    blocking = any(terms["tier"] != "monitor" for terms in result.terms.values())
+    for name, intent in result.intents.items():
+        for criterion, cases in intent.failed_cases.items():
+            yield f"Regression cases that failed {criterion}, and must pass it on every run: {_some(cases)}"
+        yield from (f"Intent {name}: {reason}" for reason in intent.untested if blocking)
+    if result.outside_test_set:
+        outside = counted(result.outside_test_set, "run")
+        yield f"Not of the test set: {outside}. Hard constraints count them; gates, judged by intent, do not"
+    if result.other_input:
+        yield f"Runs that ask something other than their example: {_some(result.other_input)}"
+    if result.unfinished:
+        yield f"Broke off or empty: {counted(result.unfinished, 'run')}"
+    if not blocking:
+        yield "The standard has only monitors, so this evaluation cannot be released"
 
 
 def _notes(result: Result) -> Iterator[str]:

@@ -35,10 +35,18 @@ def junit_xml(
         within = [run for run in runs if run.intent == name]
         for criterion in terms.criteria:
             cell = intent.criteria[criterion.id]
-            state = cell.state if within else "inconclusive" if criterion.blocking else "na"
-            message = _figures(criterion, cell) if within else "the intent has no runs"
+            state = cell.state if intent.runs else "inconclusive" if criterion.blocking else "na"
+            message = _figures(criterion, cell) if intent.runs else "the intent has no runs"
+            if cases := intent.failed_cases.get(criterion.id):
+                message = f"the regression case {', '.join(cases)} must pass on every run; {message}"
             _case(suite, criterion.id, state, message, [criterion.says, *_evidence(criterion.id, within)])
+        if intent.untested:
+            _case(suite, "evidence", "inconclusive", "the intent is not tested", intent.untested)
     whole = SubElement(root, "testsuite", name=_text(terms.name))
+    for criterion in terms.criteria:
+        if criterion.tier == "hard" and grid.outside_test_set:
+            cell = grid.criteria[criterion.id]
+            _case(whole, criterion.id, cell.state, _figures(criterion, cell), list(_evidence(criterion.id, runs)))
     lacking = list(gaps(terms, evaluation, grid))
     _case(whole, "evidence", "inconclusive" if lacking else "met", "the evidence has gaps", lacking)
     if decision:
@@ -62,7 +70,10 @@ def _case(suite: Element, name: str, state: str, message: str, lines: Sequence[s
 
 def _figures(criterion: Criterion, cell: Cell) -> str:
     needs = {"hard": "it allows no failure", "gate": f"the gate needs {100 * (criterion.threshold or 0):g}%"}
-    counts = f"{cell.passed} of {cell.scored} runs passed, {cell.fail} failed, {cell.error} could not be told"
+    tested = cell.exercised
+    counts = f"{tested.passed} of {tested.scored} runs passed, {cell.fail} failed, {cell.error} could not be told"
+    if cell.unexercised:
+        counts += f", {cell.unexercised} more did not exercise it"
     return f"{counts}; {needs.get(criterion.tier, 'it is only monitored')}" if cell.scored else "it applied to no run"
 
 

@@ -28,6 +28,10 @@ class Recording(Model):
     calls: tuple[RecordedCall, ...] | None = None
     """Without them, the agent's own tools are used."""
 
+    def of(self, tool: str | None, args: Any) -> list[int]:
+        """Where this call is among the recorded ones. Arguments that were not recorded fit any."""
+        return [at for at, one in enumerate(self.calls or ()) if one.tool == tool and one.args in (None, args or {})]
+
 
 class Example(Model):
     id: Words
@@ -48,6 +52,12 @@ class Example(Model):
     @property
     def user_turns(self) -> tuple[str, ...]:
         return self.turns or (self.input or "",)
+
+    @property
+    def origin_criterion(self) -> str | None:
+        """The criterion whose failure made this a regression case."""
+        criterion = self.origin.get("criterion") if isinstance(self.origin, dict) else None
+        return criterion if isinstance(criterion, str) else None
 
     @model_validator(mode="after")
     def _input_or_turns(self) -> Self:

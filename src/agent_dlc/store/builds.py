@@ -28,6 +28,9 @@ def save_build(con: Connection, build: Build) -> None:
     )
 
 
-def builds(con: Connection) -> list[Build]:
-    rows = con.execute("SELECT record FROM builds ORDER BY created").fetchall()
+def builds(con: Connection, after: str | None = None) -> list[Build]:
+    """Oldest first. With `after`, only those made since that evaluation first ran."""
+    query = """SELECT record FROM builds WHERE created > ALL (SELECT created FROM evaluations WHERE id = ?)
+        ORDER BY created"""
+    rows = con.execute(query, [after]).fetchall()
     return [msgspec.json.decode(record, type=Build) for (record,) in rows]

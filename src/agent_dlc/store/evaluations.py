@@ -1,6 +1,7 @@
 """Evaluations, with every run and verdict."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
 
@@ -12,12 +13,25 @@ from agent_dlc.store.verdicts import VERDICT, verdict_from, verdict_row
 from agent_dlc.store.workspace import Connection, append, stored_time
 from agent_dlc.traces import Session
 
+Caveat = Literal["other_input", "no_input", "unfinished", "replay_refused"]
+"""The user asked something other than the example does; what was asked is not recorded; the run broke off or is
+empty; it was refused a recorded result."""
+
 
 class Versions(msgspec.Struct, frozen=True):
     standard: str
     test_set: str
     scorers: str
     agent: str
+
+
+class Case(msgspec.Struct):
+    """What a regression case is held to."""
+
+    criterion: str | None
+    """The one that it came from."""
+    instead: list[str] = []
+    """Blocking criteria that read its `expect`, and so test what it says should happen."""
 
 
 class Evaluation(msgspec.Struct, kw_only=True):
@@ -40,6 +54,16 @@ class Evaluation(msgspec.Struct, kw_only=True):
     """The identity of each judged criterion's judge."""
     methods: dict[str, str] = {}
     """How each was asked, which an upgrade may change."""
+    revisions: dict[str, int] = {}
+    """Of each criterion's check."""
+    cases: dict[str, Case] = {}
+    """The regression cases, by id."""
+    misspelt: dict[str, str] = {}
+    """For an example, what is wrong with a key of its `expect` that was meant for a blocking criterion."""
+    agents: list[str] = []
+    """The agent versions that recorded runs name, with "" for none."""
+    project_agent: str | None = None
+    """The version of the project's own agent when recorded runs were scored."""
 
 
 class Run(msgspec.Struct):
@@ -51,6 +75,7 @@ class Run(msgspec.Struct):
     """The same for the same run in any evaluation."""
     seconds: float | None = None
     cost: float | None = None
+    caveat: Caveat | None = None
     verdicts: dict[str, Verdict] = {}
     record: str = ""
     """The session as JSON. `runs_of` leaves it in the store."""
@@ -89,6 +114,7 @@ def save_evaluation(
                 run.seconds,
                 run.cost,
                 run.record,
+                run.caveat,
             )
             for number, run in enumerate(runs)
         ),
@@ -125,9 +151,8 @@ def find_evaluation(con: Connection, prefix: str) -> Evaluation:
 
 
 def runs_of(con: Connection, evaluation: str) -> list[Run]:
-    query = (
-        "SELECT session, example, trial, intent, fingerprint, seconds, cost FROM runs WHERE evaluation = ? ORDER BY run"
-    )
+    query = """SELECT session, example, trial, intent, fingerprint, seconds, cost, caveat FROM runs
+        WHERE evaluation = ? ORDER BY run"""
     runs = [Run(*row) for row in con.execute(query, [evaluation]).fetchall()]
     query = f"SELECT run, criterion, {VERDICT} FROM run_verdicts WHERE evaluation = ? ORDER BY rowid"
     for number, criterion, *row in con.execute(query, [evaluation]).fetchall():
@@ -139,6 +164,17 @@ def sessions_of(con: Connection, evaluation: str, example: str | None = None) ->
     """In the order of `runs_of`."""
     query = "SELECT record FROM runs WHERE evaluation = $1 AND ($2 IS NULL OR example = $2) ORDER BY run"
     return [Session.from_json(record) for (record,) in con.execute(query, [evaluation, example]).fetchall()]
+
+
+def failed_runs(con: Connection, among: Sequence[str], scorers: Sequence[str]) -> dict[str, list[Session]]:
+    """The runs of these evaluations that a scorer of one of these versions failed, by evaluation."""
+    query = """SELECT evaluation, record FROM runs
+        SEMI JOIN (FROM run_verdicts WHERE list_contains(?, scorer) AND status = 'fail') USING (evaluation, run)
+        WHERE evaluation IN (SELECT unnest(?::VARCHAR[])) ORDER BY evaluation, run"""
+    found: dict[str, list[Session]] = {}
+    for evaluation, record in con.execute(query, [list(scorers), list(among)]).fetchall():
+        found.setdefault(evaluation, []).append(Session.from_json(record))
+    return found
 
 
 def forerunners(con: Connection, evaluation: str) -> list[Evaluation]:

@@ -98,6 +98,8 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
     usage: Usage | None = None
     feedback: Any = None
     missing: list[Evidence] = []
+    unreplayed: list[str] = []
+    """Tools that a regression case's run called, and whose result the case did not have."""
     steps: list[Step]
 
     def of_kind(self, kind: Kind) -> Iterator[tuple[int, Step]]:

@@ -46,7 +46,7 @@ def against_baseline(baseline: Side, decided: Decided) -> AgainstBaseline:
     if worse := [*_newly_broken(baseline, candidate), *_worse(comparison)]:
         return AgainstBaseline("regression", worse, comparison)
     stale = staleness(decided.scorers, decided.evaluation, decided.grounds.agent)
-    if doubts := [*stale, *_untold(candidate), *_not_compared(baseline, comparison)]:
+    if doubts := [*stale, *decided.grounds.other_agent, *_untold(candidate), *_not_compared(baseline, comparison)]:
         return AgainstBaseline("inconclusive", doubts, comparison)
     reason = "no criterion is significantly worse, and no hard constraint newly fails"
     return AgainstBaseline("no regression", [reason], comparison)

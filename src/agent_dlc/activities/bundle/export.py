@@ -37,7 +37,7 @@ def export_bundle(project: Project, decided: Decided, target: Path, *, masked: b
     evaluation, decision = masked_messages(evaluation, masker), masked_reasons(decision, evaluation, masker)
     in_folder = load_standard(scorers.standard.folder).examples
     promoted = [case.written() for case in scorers.standard.regression if case.id not in in_folder]
-    scored = (layout.Scored(run.session, run.example, run.trial, run.intent, run.verdicts) for run in runs)
+    scored = (layout.Scored(run.session, run.example, run.trial, run.intent, run.verdicts, run.caveat) for run in runs)
     files = {
         layout.PROMOTED: _lines(promoted),
         layout.RUNS: _lines(msgspec.Raw(run.record) for run in runs),

@@ -14,7 +14,7 @@ from agent_dlc.errors import InputError
 from agent_dlc.files.documents import read_json_lines
 from agent_dlc.limits import OBJECT_BYTES
 from agent_dlc.standard import Example, Standard, Terms, load_standard
-from agent_dlc.store.evaluations import Evaluation, Run
+from agent_dlc.store.evaluations import Caveat, Evaluation, Run
 from agent_dlc.traces import Session
 
 FORMAT = 1
@@ -46,6 +46,7 @@ class Scored(msgspec.Struct):
     trial: int | None
     intent: str
     verdicts: dict[str, Verdict]
+    caveat: Caveat | None = None
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def read_contents(bundle: Path) -> Contents:
     sessions, scored = _read_lines(bundle, RUNS, Session), _read_lines(bundle, VERDICTS, Scored)
     if len(sessions) != len(scored) or not sessions:
         raise DamagedError(f"{RUNS} has {len(sessions)} runs, and {VERDICTS} has {len(scored)}")
-    runs = [Run(line.session, line.example, line.trial, line.intent, "", verdicts=line.verdicts) for line in scored]
+    runs = [Run(fingerprint="", **msgspec.structs.asdict(line)) for line in scored]
     return Contents(
         load_standard(bundle / STANDARD).with_cases(promoted),
         read_json(bundle, EVALUATION, Evaluation),

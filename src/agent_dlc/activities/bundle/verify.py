@@ -10,14 +10,15 @@ import msgspec
 
 from agent_dlc.activities.bundle import layout
 from agent_dlc.activities.evaluate import engine_version
-from agent_dlc.activities.evaluate.runs import carry_judged, score_runs
+from agent_dlc.activities.evaluate.revisions import described
+from agent_dlc.activities.evaluate.runs import carry_over, score_runs
 from agent_dlc.activities.exits import Exit
 from agent_dlc.activities.exports import differences
 from agent_dlc.activities.release import Decision, decision_of
 from agent_dlc.activities.release.manifest import Manifest, manifest_of
 from agent_dlc.checks import Scorers
 from agent_dlc.errors import InputError
-from agent_dlc.store.decisions import Outcome
+from agent_dlc.store.decisions import NotTested, Outcome
 from agent_dlc.store.evaluations import Versions
 
 
@@ -99,10 +100,11 @@ def _other_versions(scorers: Scorers, contents: layout.Contents) -> Iterator[str
 
 
 def _other_results(bundle: Path, scorers: Scorers, contents: layout.Contents) -> Iterator[str]:
-    terms, runs = scorers.standard.terms, carry_judged(scorers, score_runs(scorers, contents.sessions), contents.runs)
+    terms, runs = scorers.standard.terms, carry_over(scorers, score_runs(scorers, contents.sessions), contents.runs)
     for difference in differences(contents.runs, runs):
         yield f"{layout.VERDICTS} does not follow from {layout.RUNS}: {difference}"
-    stated, again = contents.decision, decision_of(scorers, terms, contents.evaluation, runs, contents.grounds)
+    evaluation = described(scorers, contents.evaluation)
+    stated, again = contents.decision, decision_of(scorers, terms, evaluation, runs, contents.grounds)
     if _substance(stated) != _substance(again):
         found = again.decision if again.decision != stated.decision else "other routes, versions or attempts"
         yield f"{layout.DECISION} says {stated.decision}, and the evidence gives {found} ({again.reasons[0]})"
@@ -113,4 +115,4 @@ def _other_results(bundle: Path, scorers: Scorers, contents: layout.Contents) ->
 def _substance(decision: Decision) -> Decision:
     """Without its wording, which may change between releases, and its id, which depends on the wording."""
     intents = {name: msgspec.structs.replace(intent, reasons=[]) for name, intent in decision.intents.items()}
-    return msgspec.structs.replace(decision, id="", reasons=[], notes=[], intents=intents)
+    return msgspec.structs.replace(decision, id="", reasons=[], notes=[], intents=intents, not_tested=NotTested())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent_dlc.activities.build import fingerprint, record_build
+from agent_dlc.activities.build import current_version, fingerprint, record_build
 from agent_dlc.activities.calibrate.standing import judged
 from agent_dlc.activities.collecting import seldom_collecting
 from agent_dlc.activities.evaluate.figures import read_figures
@@ -18,6 +18,7 @@ from agent_dlc.activities.evaluate.live import Pace, configured_agent, live_sess
 from agent_dlc.activities.evaluate.outcomes import Join, Outcomes
 from agent_dlc.activities.evaluate.recorded import Scored, score_recorded
 from agent_dlc.activities.evaluate.result import Result, result_of
+from agent_dlc.activities.evaluate.revisions import described, named_agents
 from agent_dlc.activities.evaluate.runs import judge_runs, reconciled
 from agent_dlc.activities.evaluate.selection import Selection, expected_intent
 from agent_dlc.activities.evaluate.stored import stored_sessions
@@ -58,6 +59,7 @@ class _Supply:
     named_agents: set[str | None] = field(default_factory=set)
     paths: Sequence[Path] = ()
     """Of recorded runs, in place of `sessions`."""
+    project_agent: str | None = None
 
 
 def evaluate(
@@ -85,8 +87,10 @@ def evaluate(
         if rescore:
             earlier, sessions = stored_sessions(project.workspace, standard, rescore)
             supply = _Supply(sessions, earlier.unreadable, earlier.versions.agent, None, earlier.live, earlier.filtered)
+            supply.project_agent = earlier.project_agent
         elif runs:
-            supply = _Supply((), paths=runs)
+            with project.workspace.read() as con:
+                supply = _Supply((), paths=runs, project_agent=current_version(con, project))
         else:
             supply = _live(project, standard, approved, selection, pace or Pace(), until_stored)
         join = Join(table, {} if rescore else read_figures(project), project.config.prices)
@@ -139,7 +143,7 @@ def _score(project: Project, scorers: Scorers, supply: _Supply, join: Join) -> l
     supply.named_agents = scored.agents
     if join.table:
         join.table.warn_of_unused(scored.runs)
-    return reconciled(scorers, scored.runs)
+    return reconciled(scorers, scored.runs, live=supply.live)
 
 
 def _evaluation(scorers: Scorers, supply: _Supply, runs: list[Run], approved: bool) -> Evaluation:
@@ -162,7 +166,10 @@ def _evaluation(scorers: Scorers, supply: _Supply, runs: list[Run], approved: bo
         unreadable=supply.unreadable,
         judges=scorers.judges,
         methods={scorer.id: check.method for scorer, check in judged(scorers)},
+        agents=[] if supply.live else named_agents(supply.named_agents),
+        project_agent=supply.project_agent,
     )
+    evaluation = described(scorers, evaluation)
     # The same runs with the same verdicts under the same terms are the same evaluation. Live runs have new ids.
     scored = sorted(checksum(run.record.encode()) + checksum(canonical(run.verdicts)) for run in runs)
     evaluation.id = content_hash([evaluation, scored])[:12]
@@ -174,9 +181,7 @@ def _evaluation(scorers: Scorers, supply: _Supply, runs: list[Run], approved: bo
 def _recorded_agent(agents: set[str | None], runs: list[Run]) -> str:
     named = sorted(agent for agent in agents if agent)
     if len(named) > 1:
-        log.warning(
-            "the runs come from %d agent versions (%s), and are scored as one", len(named), ", ".join(named[:5])
-        )
+        log.warning("the runs come from %d agent versions (%s), so release none", len(named), ", ".join(named[:5]))
     if named and len(agents) == 1:
         return named[0]
     return RECORDED + content_hash(sorted(run.fingerprint for run in runs))

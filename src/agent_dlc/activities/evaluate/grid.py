@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from agent_dlc.activities.evaluate.coverage import Examples, failed_cases, untested_cases, untested_rules
 from agent_dlc.activities.exits import Exit
 from agent_dlc.checks import Verdict
 from agent_dlc.standard import Criterion, Terms
@@ -22,8 +23,15 @@ class Cell(Tally):
 
 
 class IntentResult(msgspec.Struct):
+    """With a golden set, of the test set's runs alone."""
+
     runs: int
     criteria: dict[str, Cell]
+    failed_cases: dict[str, list[str]]
+    """For each criterion, the regression cases that had to pass it and did not."""
+    untested: list[str]
+    """Why the intent cannot be released even if nothing failed."""
+    untested_cases: int
 
 
 class AxisResult(msgspec.Struct):
@@ -46,27 +54,39 @@ class Grid(msgspec.Struct):
     """Examples that fail on every run."""
     short_of_runs: list[str]
     """Golden and regression examples with fewer than k runs."""
+    other_input: list[str]
+    """Examples with a run in which the user asked something else."""
+    outside_test_set: int
+    """Runs that hard constraints are judged on, and gates are not."""
+    unfinished: int
+    """Runs that broke off or are empty."""
 
     def states(self) -> set[State]:
         return {cell.state for intent in self.intents.values() for cell in intent.criteria.values()}
 
 
 def grid_of(terms: Terms, evaluation: Evaluation, runs: Sequence[Run]) -> Grid:
-    grouped: defaultdict[str | int, list[Run]] = defaultdict(list)
-    for number, run in enumerate(runs):
-        grouped[number if run.example is None else run.example].append(run)
+    grouped = _by_example(runs)
     trials = list(grouped.values())
+    of_test_set = [run for run in runs if run.example in evaluation.examples and run.caveat != "other_input"]
+    tested = _by_example(of_test_set)
+    # Regression cases alone are no test set: they are added to whatever runs were gated before there were any.
+    golden = bool(evaluation.examples.keys() - evaluation.cases.keys())
+    gated = tested if golden else _by_example([run for run in runs if run.caveat != "other_input"])
     blocking = [criterion.id for criterion in terms.criteria if criterion.blocking]
     output, behavior = ([id for id in blocking if evaluation.axes[id] == axis] for axis in ("output", "behavior"))
-    intents = {}
-    for name in dict.fromkeys([*terms.intent_names, *sorted({run.intent for run in runs})]):
-        within = [group for group in trials if group[0].intent == name]
-        intents[name] = IntentResult(sum(map(len, within)), _cells(terms, within))
+    names = dict.fromkeys([*terms.intent_names, *sorted({group[0].intent for group in gated.values()})])
+    intents = {name: _intent(terms, evaluation, name, gated, tested) for name in names}
+    criteria, not_gated = _cells(terms, trials), len(runs) - sum(map(len, gated.values()))
+    if not_gated:
+        for name, cell in _cells(terms, list(gated.values())).items():
+            if (criterion := terms.criterion(name)) and criterion.tier == "gate":
+                criteria[name].state = cell.state
     return Grid(
         runs=len(runs),
         examples=len(trials),
         output_passed_behavior_failed=sum(passes(run, output) and fails(run, behavior) for run in runs),
-        criteria=_cells(terms, trials),
+        criteria=criteria,
         intents=intents,
         output=_axis(terms, trials, output),
         behavior=_axis(terms, trials, behavior),
@@ -77,24 +97,39 @@ def grid_of(terms: Terms, evaluation: Evaluation, runs: Sequence[Run]) -> Grid:
             if isinstance(name, str) and all(fails(run, blocking) for run in group)
         ],
         short_of_runs=[
-            name for name in evaluation.examples if _distinct(grouped.get(name, ())) < terms.runs_per_example
+            name for name in evaluation.examples if _counted(tested.get(name, ()), blocking) < terms.runs_per_example
         ],
+        other_input=sorted({run.example for run in runs if run.example and run.caveat == "other_input"}),
+        outside_test_set=not_gated,
+        unfinished=sum(run.caveat == "unfinished" for run in runs),
     )
 
 
 def exit_of(terms: Terms, evaluation: Evaluation, grid: Grid) -> Exit:
-    if "unmet" in grid.states():
+    hard = {grid.criteria[one.id].state for one in terms.criteria if one.tier == "hard"}
+    if "unmet" in hard | grid.states():
         return Exit.NOT_MET
-    gaps = never_scored(terms, grid) or any(not intent.runs for intent in grid.intents.values())
-    # A filter leaves gaps on purpose, but something must have been judged.
-    excused = evaluation.filtered and "met" in grid.states()
-    unknown = "inconclusive" in grid.states() or evaluation.unreadable or grid.short_of_runs or (gaps and not excused)
-    return Exit.COULD_NOT_TELL if unknown else Exit.MET
+    intents = grid.intents.values()
+    if any(criterion.blocking for criterion in terms.criteria):
+        gaps = bool(never_exercised(terms, grid)) or any(not one.runs or one.untested for one in intents)
+    else:
+        gaps = grid.unfinished > 0 or "monitored" not in grid.states() or any(not one.runs for one in intents)
+    # A filter leaves gaps on purpose, but something must have been judged, and a case that was asked for tested.
+    excused = evaluation.filtered and "met" in grid.states() and not any(one.untested_cases for one in intents)
+    unknown = "inconclusive" in hard | grid.states() or evaluation.unreadable or grid.short_of_runs
+    return Exit.COULD_NOT_TELL if unknown or (gaps and not excused) else Exit.MET
 
 
-def never_scored(terms: Terms, grid: Grid) -> list[str]:
+def never_exercised(terms: Terms, grid: Grid) -> list[str]:
+    """Gates that no run exercised, and hard constraints that applied to none."""
+
+    def counted(criterion: Criterion, cell: Cell) -> int:
+        return cell.scored if criterion.tier == "hard" else cell.exercised.scored
+
     return [
-        criterion.id for criterion in terms.criteria if criterion.blocking and not grid.criteria[criterion.id].scored
+        one.id
+        for one in terms.criteria
+        if one.blocking and not any(counted(one, intent.criteria[one.id]) for intent in grid.intents.values())
     ]
 
 
@@ -106,9 +141,32 @@ def fails(run: Run, criteria: Collection[str]) -> bool:
     return any(run.verdicts[criterion].status == "fail" for criterion in criteria)
 
 
-def _distinct(runs: Sequence[Run]) -> int:
-    """Two exports of one trial of one session are not two of the k runs."""
-    return len({number if run.trial is None else (run.session, run.trial) for number, run in enumerate(runs)})
+def _by_example(runs: Sequence[Run]) -> Examples:
+    grouped: defaultdict[str | int, list[Run]] = defaultdict(list)
+    for number, run in enumerate(runs):
+        grouped[number if run.example is None else run.example].append(run)
+    return dict(grouped)
+
+
+def _counted(runs: Sequence[Run], blocking: Collection[str]) -> int:
+    """How many of the k runs these are. Two exports of one run are one, and one that broke off unnoticed is none."""
+    return len({(run.session, run.trial) for run in runs if run.caveat != "unfinished" or not passes(run, blocking)})
+
+
+def _intent(terms: Terms, evaluation: Evaluation, name: str, gated: Examples, tested: Examples) -> IntentResult:
+    own, examples = ({key: runs for key, runs in some.items() if runs[0].intent == name} for some in (gated, tested))
+    cells = _cells(terms, list(own.values()))
+    if examples and len(examples) < len(own):
+        # Other runs cannot make up for what the regression cases miss.
+        for criterion, cell in _cells(terms, list(examples.values())).items():
+            if cell.state in ("unmet", "inconclusive") and cells[criterion].state == "met":
+                cells[criterion] = cell
+    failed = failed_cases(terms, evaluation, examples)
+    for criterion in failed:
+        cells[criterion].state = "unmet"
+    cases = list(untested_cases(terms, evaluation, examples))
+    lacking = [*untested_rules(terms, evaluation, name, own), *cases] if own else []
+    return IntentResult(sum(map(len, own.values())), cells, failed, lacking, len(cases))
 
 
 def _cells(terms: Terms, trials: Trials) -> dict[str, Cell]:

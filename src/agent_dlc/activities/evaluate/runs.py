@@ -4,34 +4,40 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from agent_dlc.activities.evaluate.caveats import caveat_of
 from agent_dlc.checks import Scorers, intent_of
 from agent_dlc.hashing import canonical, checksum
 from agent_dlc.store.evaluations import Run
 from agent_dlc.traces import Session
-from agent_dlc.traces.session import HASHED_ID, NOT_RUN
+from agent_dlc.traces.session import NOT_RUN
 
 log = logging.getLogger(__name__)
 
 
-def score_runs(scorers: Scorers, sessions: Iterable[Session]) -> list[Run]:
-    """By the deterministic checks. `judge_runs` or `carry_judged` gives the other verdicts."""
-    return reconciled(scorers, [score_run(scorers, session) for session in sessions])
+def score_runs(scorers: Scorers, sessions: Iterable[Session], *, live: bool = False) -> list[Run]:
+    """By the deterministic checks. `judge_runs` or `carry_over` gives the other verdicts."""
+    return reconciled(scorers, [score_run(scorers, session) for session in sessions], live=live)
 
 
-def reconciled(scorers: Scorers, scored: list[Run]) -> list[Run]:
+def reconciled(scorers: Scorers, scored: list[Run], *, live: bool) -> list[Run]:
     """Runs that were scored one by one, as those of one evaluation."""
     runs = _without_copies(scored)
     # An example's trials share its first trial's intent, so that one bad trial cannot slip into another gate.
     intents: dict[str, str] = {}
-    for run in sorted(runs, key=lambda run: run.trial or 0):
+    for run in sorted(runs, key=lambda run: (run.caveat == "other_input", run.trial or 0)):
         if run.example is not None:
             intents.setdefault(run.example, run.intent)
-    return [
+    runs = [
         run
         if run.example is None or run.intent == intents[run.example]
         else score_run(scorers, Session.from_json(run.record), intents[run.example])
         for run in runs
     ]
+    for run in runs:
+        # We asked the questions ourselves, whatever the agent's traces made of them.
+        if live and run.caveat in ("other_input", "no_input"):
+            run.caveat = None
+    return runs
 
 
 def judge_runs(scorers: Scorers, runs: Sequence[Run]) -> None:
@@ -44,9 +50,10 @@ def judge_runs(scorers: Scorers, runs: Sequence[Run]) -> None:
             run.verdicts |= verdicts
 
 
-def carry_judged(scorers: Scorers, runs: list[Run], stated: Sequence[Run]) -> list[Run]:
-    """Gives the runs the verdicts that judges once gave them. A judge that is asked again may answer otherwise."""
+def carry_over(scorers: Scorers, runs: list[Run], stated: Sequence[Run]) -> list[Run]:
+    """Keeps what scoring again cannot repeat: a judge may answer otherwise, and masking changes the user's words."""
     for run, old in zip(runs, stated, strict=False):
+        run.caveat = old.caveat
         run.verdicts |= {one.id: old.verdicts[one.id] for one in scorers.judged if one.id in old.verdicts}
     return runs
 
@@ -66,17 +73,21 @@ def score_run(scorers: Scorers, session: Session, intent: str | None = None) -> 
         cost=session.usage.cost if session.usage else None,
         verdicts=verdicts,
         record=session.to_json().decode(),
+        caveat=caveat_of(scorers, session, example),
     )
 
 
 def _without_copies(runs: list[Run]) -> list[Run]:
-    """A run that is given twice counts once. Equal records with no id and no trial may be runs that agree."""
+    """A run that is given twice counts once. Nothing tells equal records with no id and no trial from copies."""
     seen: defaultdict[str, list[str]] = defaultdict(list)
     kept = []
     for run in runs:
-        if (run.trial is None and run.session.startswith(HASHED_ID)) or run.record not in seen[run.fingerprint]:
+        if run.record not in seen[run.fingerprint]:
             seen[run.fingerprint].append(run.record)
             kept.append(run)
     if len(kept) < len(runs):
-        log.warning("%d runs were given twice, and count once", len(runs) - len(kept))
+        log.warning(
+            "%d runs were given twice, and count once. If they are separate runs, give each a `session` or a `trial`",
+            len(runs) - len(kept),
+        )
     return kept

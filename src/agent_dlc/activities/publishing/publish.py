@@ -13,7 +13,8 @@ from agent_dlc.activities.project import Project
 from agent_dlc.activities.publishing import layout
 from agent_dlc.activities.publishing.releases import Pointer, Release, bundle_key, damaged, download, upload
 from agent_dlc.activities.publishing.routing import read_routing, set_routes, stops_in
-from agent_dlc.activities.release import Decided, Grounds
+from agent_dlc.activities.release import Decided, Grounds, up_to_date
+from agent_dlc.activities.release.agent import earlier_failures
 from agent_dlc.activities.release.manifest import Manifest
 from agent_dlc.activities.release.obstacles import obstacles, unapproved
 from agent_dlc.activities.rollouts import learn_stops
@@ -21,7 +22,7 @@ from agent_dlc.errors import InputError
 from agent_dlc.shelves import Changed, Shelf
 from agent_dlc.standard import load_standard
 from agent_dlc.store.decisions import decisions
-from agent_dlc.store.evaluations import find_evaluation, runs_of
+from agent_dlc.store.evaluations import find_evaluation
 from agent_dlc.store.standards import terms_of
 from agent_dlc.store.stops import Stop, stops_of
 
@@ -78,13 +79,16 @@ def _publishable(project: Project, folder: Path) -> Decided:
         if not (made := decisions(con, name)):
             raise InputError(f"this workspace has no decision on {name}: run `dlc release {quoted}` first")
         decision = made[-1]
-        evaluation = find_evaluation(con, decision.evaluation)
-        terms, runs = terms_of(con, evaluation.versions.standard), runs_of(con, evaluation.id)
+        evaluation, runs = up_to_date(con, scorers, find_evaluation(con, decision.evaluation))
+        terms = terms_of(con, evaluation.versions.standard)
+        failure = next(earlier_failures(con, scorers, evaluation, runs), None)
     if not decision.ships:
         raise InputError(
             f"nothing was published, as the latest decision is {decision.decision} ({decision.reasons[0]}). "
             f"Mend that, then run `dlc evaluate {quoted}` and `dlc release {quoted}`"
         )
+    if failure:
+        raise InputError(f"nothing was published, as {failure}")
     if obstacle := next(obstacles(scorers, evaluation, decision.versions.agent), None):
         raise InputError(f"nothing was published, as {obstacle}, then `dlc release {quoted}`")
     return Decided(scorers, terms, evaluation, runs, Grounds(decision.versions.agent, [], decision.attempts), decision)

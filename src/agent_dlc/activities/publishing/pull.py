@@ -125,7 +125,7 @@ def _install(workspace: Workspace, shelf: Shelf, pointer: Pointer, stops: list[S
     scorers = Scorers.of(standard := load_standard(folder))
     runs = score_runs(scorers, contents.sessions)
     for run, stated in zip(runs, contents.runs, strict=True):
-        run.verdicts = stated.verdicts
+        run.verdicts, run.caveat = stated.verdicts, stated.caveat
     with workspace.write() as con:
         save_standard(con, replace(standard, folder=link))
         note_folder(con, standard)

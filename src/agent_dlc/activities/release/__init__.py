@@ -6,28 +6,38 @@ from pathlib import Path
 
 import msgspec
 
-from agent_dlc.activities.build import fingerprint
 from agent_dlc.activities.define import unapproved_data
 from agent_dlc.activities.evaluate import RECORDED, engine_version
 from agent_dlc.activities.evaluate.grid import Grid, exit_of, grid_of
+from agent_dlc.activities.evaluate.revisions import outdated, scored_again
 from agent_dlc.activities.exits import Exit
 from agent_dlc.activities.project import Project
+from agent_dlc.activities.release.agent import agent_now, earlier_failures, other_agent
 from agent_dlc.activities.release.goalposts import eased_after_failing, moved_goalposts
 from agent_dlc.activities.release.manifest import released_manifest, write_manifest
-from agent_dlc.activities.release.obstacles import obstacles
+from agent_dlc.activities.release.obstacles import obstacles, staleness
 from agent_dlc.activities.release.table import decide
 from agent_dlc.checks import Scorers
+from agent_dlc.checks.expectations import unread_expectations
 from agent_dlc.errors import InputError
 from agent_dlc.hashing import content_hash
 from agent_dlc.standard import Terms
 from agent_dlc.store import Connection
-from agent_dlc.store.builds import builds
-from agent_dlc.store.decisions import Attempt, Decision, save_decision
-from agent_dlc.store.evaluations import Evaluation, Run, evaluations, find_evaluation, latest_evaluation, runs_of
+from agent_dlc.store.decisions import Attempt, Decision, NotTested, save_decision
+from agent_dlc.store.evaluations import (
+    Evaluation,
+    Run,
+    evaluations,
+    find_evaluation,
+    latest_evaluation,
+    runs_of,
+    sessions_of,
+)
+from agent_dlc.store.retention import GONE
 from agent_dlc.store.standards import terms_of
 from agent_dlc.store.stops import with_stops
 
-__all__ = ["Decided", "Decision", "Grounds", "decide_and_record", "decision_of"]
+__all__ = ["Decided", "Decision", "Grounds", "decide_and_record", "decision_of", "up_to_date"]
 
 _RESULTS = {Exit.MET: "met", Exit.NOT_MET: "not met", Exit.COULD_NOT_TELL: "inconclusive"}
 
@@ -40,6 +50,10 @@ class Grounds(msgspec.Struct):
     moved_goalposts: list[str] = []
     attempts: list[Attempt] = []
     notes: list[str] = []
+    other_agent: list[str] = []
+    """Why recorded runs may not be of that agent."""
+    hard_failures: list[str] = []
+    """In other evaluations of the same agent."""
 
 
 @dataclass(frozen=True)
@@ -64,19 +78,27 @@ def decide_and_record(project: Project, folder: Path, evaluation: str | None = N
             raise InputError(f"this workspace has no evaluation of {name}: run `dlc evaluate {folder}` first")
         if chosen.standard != name:
             raise InputError(f"evaluation {chosen.id} is of the standard {chosen.standard}, not {name}")
-        terms, runs = terms_of(con, chosen.versions.standard), runs_of(con, chosen.id)
+        terms, corrected = terms_of(con, chosen.versions.standard), outdated(scorers, chosen)
+        other = list(other_agent(con, project, chosen))
+        chosen, runs = up_to_date(con, scorers, chosen)
         moved = list(moved_goalposts(con, terms, chosen, runs))
         eased = [] if moved else list(eased_after_failing(con, terms, chosen))
         stored = evaluations(con, name)
         position = [other.id for other in stored].index(chosen.id)
-        attempts = list(_attempts(con, terms, chosen, stored[:position]))
+        attempts = list(_attempts(con, scorers, terms, chosen, stored[:position]))
         passed_over = [
             f"a later evaluation of the same versions, {later.evaluation}, did not meet the standard"
-            for later in _attempts(con, terms, chosen, stored[position + 1 :])
+            for later in _attempts(con, scorers, terms, chosen, stored[position + 1 :])
             if later.result == _RESULTS[Exit.NOT_MET]
         ]
-        built = [build.version for build in builds(con)]
-    grounds = Grounds(_current_agent(project, chosen, built), moved, attempts, [*eased, *passed_over])
+        notes = [*eased, *passed_over]
+        if again := sorted({*corrected} - {*outdated(scorers, chosen)}):
+            notes.append(
+                f"the runs were scored again, as the check of {', '.join(again)} has been corrected. "
+                f"`dlc evaluate {folder} --rescore {chosen.id}` stores the new verdicts"
+            )
+        failures = list(earlier_failures(con, scorers, chosen, runs))
+        grounds = Grounds(agent_now(con, project, chosen), moved, attempts, notes, other, failures)
     decision = decision_of(scorers, terms, chosen, runs, grounds)
     with project.workspace.write() as con:
         save_decision(con, decision)
@@ -90,8 +112,8 @@ def decision_of(
 ) -> Decision:
     """Needs no workspace, so that a bundle can be decided again."""
     grid = grid_of(terms, evaluation, runs)
-    doubts = [*obstacles(scorers, evaluation, grounds.agent), *grounds.moved_goalposts]
-    outcome, reasons, intents = decide(terms, evaluation, grid, doubts)
+    doubts = [*obstacles(scorers, evaluation, grounds.agent), *grounds.other_agent, *grounds.moved_goalposts]
+    outcome, reasons, intents = decide(terms, evaluation, grid, doubts, grounds.hard_failures)
     return Decision(
         id=content_hash([evaluation.id, outcome, intents])[:12],
         decision=outcome,
@@ -101,30 +123,52 @@ def decision_of(
         reasons=reasons,
         intents=intents,
         attempts=grounds.attempts,
-        notes=[*grounds.notes, *_notes(terms, evaluation, grid), *unapproved_data(scorers)],
+        not_tested=_not_tested(scorers, terms, grid),
+        notes=[*grounds.notes, *_notes(terms, evaluation, runs, grid), *unapproved_data(scorers)],
     )
 
 
-def _current_agent(project: Project, chosen: Evaluation, built: list[str]) -> str:
-    if chosen.versions.agent not in built:
-        return chosen.versions.agent  # Runs recorded elsewhere name an agent that we cannot fingerprint.
-    return fingerprint(project).version if project.config.agent or project.config.parts else built[-1]
+def up_to_date(con: Connection, scorers: Scorers, evaluation: Evaluation) -> tuple[Evaluation, list[Run]]:
+    """An evaluation and its runs, scored again if a check has been corrected since, and they are still there."""
+    runs = runs_of(con, evaluation.id)
+    corrected = outdated(scorers, evaluation) or not evaluation.revisions
+    if not corrected or any(staleness(scorers, evaluation, evaluation.versions.agent)):
+        return evaluation, runs
+    sessions = sessions_of(con, evaluation.id)
+    if any(session.fault == GONE for session in sessions):
+        return evaluation, runs
+    return scored_again(scorers, evaluation, runs, sessions)
 
 
-def _attempts(con: Connection, terms: Terms, chosen: Evaluation, others: Sequence[Evaluation]) -> Iterator[Attempt]:
+def _attempts(
+    con: Connection, scorers: Scorers, terms: Terms, chosen: Evaluation, others: Sequence[Evaluation]
+) -> Iterator[Attempt]:
     """Running again until it passes, or picking the run that passed, is visible in the decision."""
     for other in others:
         old, new = other.versions, chosen.versions
         same_agent = old.agent == new.agent or (old.agent.startswith(RECORDED) and new.agent.startswith(RECORDED))
-        if same_agent and (old.standard, old.test_set, old.scorers) == (new.standard, new.test_set, new.scorers):
+        same_scorers = old.scorers == new.scorers or {old.scorers, new.scorers} <= {*scorers.versions}
+        if same_agent and same_scorers and (old.standard, old.test_set) == (new.standard, new.test_set):
             grid = grid_of(terms, other, runs_of(con, other.id))
             yield Attempt(other.id, grid.runs, _RESULTS[exit_of(terms, other, grid)])
 
 
-def _notes(terms: Terms, evaluation: Evaluation, grid: Grid) -> Iterator[str]:
-    for name, intent in grid.intents.items():
-        if intent.runs and not any(intent.criteria[one.id].scored for one in terms.criteria if one.blocking):
-            yield f"no hard constraint or gate applies to the intent {name}, so nothing tested it"
+def _not_tested(scorers: Scorers, terms: Terms, grid: Grid) -> NotTested:
+    hard = [one.id for one in terms.criteria if one.tier == "hard" and not grid.criteria[one.id].exercised.scored]
+    return NotTested(hard, list(dict.fromkeys(unread.key for unread in unread_expectations(scorers))))
+
+
+def _notes(terms: Terms, evaluation: Evaluation, runs: Sequence[Run], grid: Grid) -> Iterator[str]:
+    if grid.outside_test_set:
+        yield f"{grid.outside_test_set} runs are not of the test set: hard constraints count them, and gates do not"
+    if unseen := sum(run.caveat == "no_input" for run in runs):
+        yield f"{unseen} runs do not show what the user asked, so only their `example` ties them to the test set"
+    for name, case in evaluation.cases.items():
+        if case.criterion and not terms.criterion(case.criterion):
+            yield (
+                f"the regression case {name} came from {case.criterion}, which the standard lacks, so it must pass "
+                "every hard constraint and gate: set its `origin.criterion`"
+            )
     if grid.always_failing:
         yield f"examples that fail every run: {', '.join(grid.always_failing)}"
     if evaluation.engine != engine_version():

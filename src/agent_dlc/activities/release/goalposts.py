@@ -21,6 +21,13 @@ def moved_goalposts(con: Connection, terms: Terms, evaluation: Evaluation, runs:
         changes += [f"the example {name} was removed" for name in earlier.examples if name not in evaluation.examples]
         edited = {name for name, content in evaluation.examples.items() if earlier.examples.get(name) != content}
         pairs = [(run, now[run.fingerprint]) for run in runs_of(con, earlier.id) if run.fingerprint in now]
+        changes += sorted(
+            {
+                f"the example {run.example} was changed, and its runs do not show what was asked"
+                for _, run in pairs
+                if run.caveat == "no_input" and run.example in edited and run.example in earlier.examples
+            }
+        )
         for old in strict.criteria:
             if old.blocking and (new := successor(old, terms)):
                 changes += _excused(old, new, pairs, edited)

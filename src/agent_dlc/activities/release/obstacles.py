@@ -7,6 +7,7 @@ import msgspec
 
 from agent_dlc.activities.audit import audit_scorers
 from agent_dlc.activities.calibrate.standing import standings
+from agent_dlc.activities.evaluate.revisions import outdated
 from agent_dlc.checks import Scorers
 from agent_dlc.standard.approval import awaited_approvers
 from agent_dlc.store.evaluations import Evaluation, Versions
@@ -29,7 +30,13 @@ def obstacles(scorers: Scorers, evaluation: Evaluation, agent: str) -> Iterator[
             yield f"the judge of {name} may not block yet; {standing.says}"
     if evaluation.filtered:
         yield f"the evaluation ran only some of the examples: run `dlc evaluate {folder}` with no filter"
-    yield from staleness(scorers, evaluation, agent)
+    if stale := list(staleness(scorers, evaluation, agent)):
+        yield from stale
+    elif corrected := [name for name in outdated(scorers, evaluation) if name in blocking]:
+        yield (
+            f"the check of {', '.join(corrected)} was corrected after these runs were scored: "
+            f"run `dlc evaluate {folder}` again"
+        )
 
 
 def unapproved(scorers: Scorers) -> Iterator[str]:

@@ -48,7 +48,7 @@ class Trials:
             steps=[],
         )
         shown = Context(session=session.session, example=example.id, trial=trial, user=example.user)
-        shown["replay"] = Replay(example.id, example.replay) if example.replay else None
+        replay = shown["replay"] = Replay(example.id, example.replay) if example.replay else None
         whole = Context(shown, expect=copy.deepcopy(example.expect), state=None)
         try:
             if "setup" in self.hooks:
@@ -57,6 +57,8 @@ class Trials:
                 self._converse(session, example, shown)
             finally:
                 session = self.agent.complete(session)
+                if replay is not None and replay.refused:
+                    session.unreplayed = sorted(replay.refused)
             if "outcome" in self.hooks:
                 # With a hook to judge it, the agent does not get to report its own reward.
                 session.outcome = self._outcome(Context(whole, steps=msgspec.to_builtins(session.steps)))
