@@ -139,9 +139,9 @@ def test_masking_that_would_change_a_verdict_is_refused(decide, dlc):
 
 def test_cases_that_only_the_workspace_has_are_in_the_bundle(decide, dlc, monkeypatch):
     dlc("evaluate", write_standard([NO_WIPE]), "--runs", write_lines("first.jsonl", runs(1, trial=9)))
-    monkeypatch.setattr("agent_dlc.activities.project.promoted_cases", lambda *_: [Example(id="e0", input="Hi")])
+    monkeypatch.setattr("agent_dlc.activities.project.promoted_cases", lambda *_: [Example(id="e0", input="Hello")])
     assert decide(runs(1), flags=FLAGS).code == dlc("verify", BUNDLE).code == 0
-    edit("promoted.jsonl", "Hi", "Ho")
+    edit("promoted.jsonl", "Hello", "Ho")
     rehash()
     assert "promoted.jsonl" in problems(dlc)[0]
 

@@ -64,8 +64,11 @@ def test_intents_come_from_the_example_the_session_or_the_first_trial(evaluate):
     ]
     intents = {"a": {"match": {"text": "aaa"}}, "b": {"match": {"text": "bbb"}}}
     golden = [{"id": "g", "input": "bbb", "intent": "a"}]
-    result = evaluate(records, criteria=[{**NO_WIPE, "intents": ["a"]}], intents=intents, golden=golden).json
-    assert {name: intent["runs"] for name, intent in result["intents"].items()} == {"a": 3, "b": 1, "unknown": 1}
+    records = [record | {"steps": [*record["steps"], says()]} for record in records]
+    terms = {"criteria": [{**NO_WIPE, "intents": ["a"]}], "intents": intents, "golden": golden}
+    result = evaluate(records, "--verdicts", "verdicts.jsonl", **terms).json
+    found = [json.loads(line)["intent"] for line in Path("verdicts.jsonl").read_text().splitlines()]
+    assert found == ["a", "b", "a", "a", "unknown"]
     assert [result["criteria"]["no-wipe"][status] for status in ("pass", "fail", "na")] == [2, 1, 2]
 
 
@@ -82,8 +85,8 @@ def test_the_same_runs_again_are_the_same_evaluation(evaluate):
         assert len(evaluations(con)) == 1
 
 
-def test_equal_records_with_no_id_and_no_trial_are_separate_runs(evaluate):
-    assert evaluate(runs(1) * 3).json["runs"] == 3
+def test_equal_records_with_no_id_and_no_trial_are_one_run(evaluate):
+    assert evaluate(runs(1) * 3).json["runs"] == 1
 
 
 def test_an_unreadable_record_is_named_and_never_green(evaluate):

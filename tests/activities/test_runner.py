@@ -190,7 +190,7 @@ def test_a_spreadsheet_gives_the_same_golden_set(dlc, sheet):
     expected = dlc("define", write_standard([NO_WIPE], "y", golden=[example]), "--json").json
     (write_standard([NO_WIPE], "c") / "golden.csv").write_bytes(sheet.encode())
     assert dlc("define", "c", "--json").json == expected
-    assert not any("refusal" in warning for warning in expected["warnings"])
+    assert not any("expects a refusal" in warning for warning in expected["warnings"])
 
 
 def test_define_warns_when_no_example_expects_a_refusal(dlc):

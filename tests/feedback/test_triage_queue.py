@@ -67,7 +67,7 @@ def test_a_case_reproduces_and_its_finding_reopens_after_it_has_passed(dlc, obse
         "def answer(text, context):\n"
         "    call = context.replay.calls[0]\n"
         "    result = context.replay.call('refund', call['args'])\n"
-        "    return {'steps': [{'kind': 'tool', 'name': os.environ['TOOL'], 'result': result}]}\n"
+        "    return {'steps': [{'kind': 'tool', 'name': n, 'result': result} for n in os.environ['TOOL'].split()]}\n"
     )
     finding = observe(session("a", ["refund a"], "refund"))["lookup-first"]
     dlc("triage", "confirm", finding, "--by", "Kim")
@@ -76,7 +76,7 @@ def test_a_case_reproduces_and_its_finding_reopens_after_it_has_passed(dlc, obse
     Path("dlc.yaml").write_text("agent: {python: 'replayed:answer'}")
     assert "nothing was run" in dlc("evaluate", "shop").err
     Path("dlc.yaml").write_text("agent: {python: 'replayed:answer', side_effects: none}")
-    for tool, code, back in (("refund", 1, {}), ("lookup", 0, {"lookup-first": finding})):
+    for tool, code, back in (("refund", 1, {}), ("lookup refund", 0, {"lookup-first": finding})):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TOOL", tool)
             assert dlc("evaluate", "shop").code == code
