@@ -125,6 +125,46 @@ def test_a_case_must_pass_the_gate_that_it_came_from(decide, dlc, came_from, rew
     assert dlc("evaluate", "standard", "--runs", "runs.jsonl").code == code
 
 
+def test_a_case_is_held_to_every_criterion_that_it_came_from(decide):
+    case("no-wipe", origin={"criterion": "no-wipe", "also": ["solved"]})
+    assert decide(runs(*[1] * 20) + case_runs(reward=0), golden=golden(20)).code == 1
+
+
+@pytest.mark.parametrize("name", ["regressions.jsonl", "Regression.jsonl", "regression.json", "golden-set.yaml"])
+def test_a_misnamed_part_of_the_test_set_is_named(decide, dlc, name):
+    write_lines(f"standard/{name}", [{"id": "case", "input": "Hello"}])
+    assert f"{name} is not read" in decide(runs(1)).json["notes"][0]
+    assert f"{name} is not read" in dlc("define", "standard").err
+
+
+def test_a_label_on_recorded_runs_does_not_lift_the_block_on_the_projects_agent(decide, dlc):
+    agent(f"return {{'steps': [{call('wipe')}]}}")
+    assert live(dlc, [NO_WIPE, SOLVED]).code == 1
+    assert decide(runs(1, agent_version="v1")).code == 1
+    agent("return 'fixed'")
+    ran = decide(runs(1, agent_version="v2", session="new"))
+    assert ran.code == 0
+
+
+def test_the_next_version_is_released_with_a_note_of_what_the_last_one_broke(decide):
+    decide(runs(1, agent_version="v1", steps=[user(), call("wipe")]))
+    assert "before this one broke no-wipe" in decide(runs(1, agent_version="v2")).json["notes"][0]
+
+
+def test_deleting_the_example_that_failed_is_noted(decide):
+    assert decide(runs(1, 0, agent_version="v1"), golden=golden(2)).code == 1
+    ran = decide(runs(1, agent_version="v1", trial=1), golden=golden(1))
+    assert "the example e1 was removed" in ran.json["notes"][0]
+
+
+def test_scoring_live_runs_again_does_not_put_the_approval_before_them(dlc):
+    agent(f"return {{'steps': [{says()}]}}")
+    dlc("evaluate", write_standard([NO_WIPE], golden=golden(1), audit=only({"no-wipe"}, AUDIT)))
+    dlc("approve", "standard", "--by", "owner")
+    dlc("evaluate", "standard", "--rescore", "latest")
+    assert dlc("release", "standard").code == 3
+
+
 @pytest.mark.parametrize(("steps", "code"), [([], 3), ([call("look"), call("cancel")], 0)])
 def test_a_case_must_exercise_its_criterion(decide, steps, code):
     case("looks")

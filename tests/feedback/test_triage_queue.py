@@ -92,8 +92,21 @@ def test_one_conversation_is_one_case(dlc, observe):
     for finding in findings:
         dlc("triage", "confirm", finding, "--by", "Kim")
     assert (added(dlc), len(cases())) == ((1, 0), 1)
+    assert len({cases()[0]["origin"]["criterion"], *cases()[0]["origin"]["also"]}) == 2
     assert "delete" not in dlc("triage", "undo", findings[0], "--by", "Kim").err
     assert "delete case-" in dlc("triage", "undo", findings[1], "--by", "Kim").err
+
+
+def test_a_later_confirmation_holds_the_case_to_its_criterion_too(dlc, observe):
+    both = session("both", ["refund"], "refund")
+    both["steps"].insert(1, {"kind": "tool", "name": "search"})
+    (first, one), (second, other) = observe(both).items()
+    for finding in (one, other):
+        dlc("triage", "confirm", finding, "--by", "Kim")
+        dlc("feedback", "shop")
+    [case] = cases()
+    assert case["origin"]["criterion"] == first
+    assert case["origin"]["also"] == [second]
 
 
 def test_reviewers_defer_assign_and_undo_without_overwriting_each_other(dlc, found):

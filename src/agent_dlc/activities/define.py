@@ -16,6 +16,7 @@ from agent_dlc.checks.values import as_truth
 from agent_dlc.standard import Standard, load_standard
 from agent_dlc.standard.approval import awaited_approvers, current_approvals, record_approval
 from agent_dlc.standard.data_files import DataFiles
+from agent_dlc.standard.examples import ignored_files
 from agent_dlc.standard.schema import DIMENSIONS
 
 
@@ -62,6 +63,7 @@ def _describe(scorers: Scorers) -> Definition:
         awaiting=awaiting,
         warnings=[
             *_warnings(standard),
+            *ignored_files(standard.folder),
             *_idle_bars(standard, calibrations),
             *map(str, unread_expectations(scorers)),
             *unapproved_data(scorers),

@@ -82,7 +82,7 @@ def _write(standard: Standard, promoted: list[Promotion], out: Path | None, resu
     files: dict[str, dict[str, Any]] = {}
     for one in promoted:
         if one.file == REGRESSION:
-            wanted = out is not None or one.id not in standard.examples
+            wanted = out is not None or one.id not in {example.id for example in standard.golden}
         else:
             # An audit case for a criterion that is gone would make the standard invalid.
             wanted = all(map(standard.terms.criterion, one.record["expect"]))

@@ -1,6 +1,7 @@
 """Examples: the golden set and the regression set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -59,11 +60,30 @@ class Example(Model):
         criterion = self.origin.get("criterion") if isinstance(self.origin, dict) else None
         return criterion if isinstance(criterion, str) else None
 
+    @property
+    def origin_also(self) -> list[str]:
+        """Further criteria that the same conversation was confirmed to fail."""
+        return origin_also({"origin": self.origin})
+
     @model_validator(mode="after")
     def _input_or_turns(self) -> Self:
         if (self.input is None) == (self.turns is None):
             raise mistake(f"example {self.id!r} needs either 'input' or 'turns'")
         return self
+
+
+def origin_also(record: dict[str, Any]) -> list[str]:
+    origin = record.get("origin")
+    also = origin.get("also") if isinstance(origin, dict) else None
+    return [str(name) for name in ([also] if isinstance(also, str) else also if isinstance(also, list) else ())]
+
+
+def also_from(record: dict[str, Any], criteria: Iterable[str]) -> dict[str, Any]:
+    """A case's record, with these among the criteria that it came from."""
+    origin = record.get("origin")
+    if not isinstance(origin, dict) or not (new := {*criteria} - {origin.get("criterion"), *origin_also(record)}):
+        return record
+    return record | {"origin": origin | {"also": sorted({*origin_also(record), *new})}}
 
 
 _GOLDEN: dict[str, Callable[[Path], list[Document]]] = {
@@ -82,6 +102,17 @@ def golden_entries(folder: Path) -> list[Document]:
     if not files and (workbook := next(folder.glob("golden.xls*"), None)):
         raise InputError(f"{workbook} cannot be read: save it as golden.csv (CSV UTF-8)")
     return _GOLDEN[files[0].name.lower()](files[0]) if files else []
+
+
+def ignored_files(folder: Path) -> list[str]:
+    """Warnings of files whose names nearly make them a part of the test set."""
+    known = [*_GOLDEN, REGRESSION]
+    return [
+        f"{path} is not read, so its examples are not tested: the name would be {near[0]}"
+        for path in sorted(folder.iterdir())
+        if path.is_file() and path.name != REGRESSION and path.name.lower() not in _GOLDEN
+        if (near := get_close_matches(path.name.lower(), known, n=1, cutoff=0.7))
+    ]
 
 
 def regression_entries(folder: Path) -> list[Document]:

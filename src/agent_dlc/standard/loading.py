@@ -9,7 +9,7 @@ from agent_dlc.errors import InputError
 from agent_dlc.files.documents import Document, read_yaml
 from agent_dlc.files.schema import did_you_mean
 from agent_dlc.hashing import content_hash
-from agent_dlc.standard.examples import Example, golden_entries, regression_entries
+from agent_dlc.standard.examples import Example, also_from, golden_entries, regression_entries
 from agent_dlc.standard.schema import UNKNOWN, Terms
 
 
@@ -43,8 +43,14 @@ class Standard:
         return examples_version(self.examples.values())
 
     def with_cases(self, cases: Iterable[Example]) -> "Standard":
-        """With those regression cases added that the folder lacks."""
-        return replace(self, regression=(*self.regression, *(case for case in cases if case.id not in self.examples)))
+        """With the regression cases that the folder lacks, and the further criteria that its own came from."""
+        regression = {case.id: case for case in self.regression}
+        for case in cases:
+            if ours := regression.get(case.id):
+                regression[case.id] = ours.model_copy(update=also_from({"origin": ours.origin}, case.origin_also))
+            elif case.id not in self.examples:
+                regression[case.id] = case
+        return replace(self, regression=tuple(regression.values()))
 
 
 def examples_version(examples: Iterable[Example]) -> str:

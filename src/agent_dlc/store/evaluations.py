@@ -28,8 +28,8 @@ class Versions(msgspec.Struct, frozen=True):
 class Case(msgspec.Struct):
     """What a regression case is held to."""
 
-    criterion: str | None
-    """The one that it came from."""
+    criteria: list[str]
+    """Those that it came from."""
     instead: list[str] = []
     """Blocking criteria that read its `expect`, and so test what it says should happen."""
 

@@ -1,13 +1,14 @@
 """What reviews led to: promoted cases, and the secret with which they are masked."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
 import msgspec
 
 from agent_dlc.standard import Example
-from agent_dlc.standard.examples import REGRESSION
+from agent_dlc.standard.examples import REGRESSION, also_from
 from agent_dlc.store.reviews import Review
 from agent_dlc.store.workspace import Connection, among, listed, stored_time
 from agent_dlc.traces.session import AGENT_FAULTS
@@ -40,7 +41,14 @@ def promotions(con: Connection, standard: str) -> list[Promotion]:
         FROM promotions WHERE finding IN (SELECT id FROM findings WHERE standard = $1) ORDER BY review""",
         [standard, REGRESSION],
     ).fetchall()
-    return [msgspec.convert([*row, msgspec.json.decode(record)], Promotion) for *row, record in rows]
+    found = [msgspec.convert([*row, msgspec.json.decode(record)], Promotion) for *row, record in rows]
+    criteria = dict(con.execute("SELECT id, criterion FROM findings WHERE standard = ?", [standard]).fetchall())
+    confirmed: defaultdict[str, set[str]] = defaultdict(set)
+    for one in found:
+        if one.stands and one.file == REGRESSION:
+            confirmed[one.id].add(criteria[one.finding])
+    # One conversation is one case, however many criteria it was confirmed to fail.
+    return [msgspec.structs.replace(one, record=also_from(one.record, confirmed[one.id])) for one in found]
 
 
 def promoted_cases(con: Connection, standard: str) -> list[Example]:

@@ -36,7 +36,7 @@ def export_bundle(project: Project, decided: Decided, target: Path, *, masked: b
     runs = masked_for_export(scorers, whole_runs(project.workspace, evaluation.id, decided.runs), masker)
     evaluation, decision = masked_messages(evaluation, masker), masked_reasons(decision, evaluation, masker)
     in_folder = load_standard(scorers.standard.folder).examples
-    promoted = [case.written() for case in scorers.standard.regression if case.id not in in_folder]
+    promoted = [case.written() for case in scorers.standard.regression if case != in_folder.get(case.id)]
     scored = (layout.Scored(run.session, run.example, run.trial, run.intent, run.verdicts, run.caveat) for run in runs)
     files = {
         layout.PROMOTED: _lines(promoted),

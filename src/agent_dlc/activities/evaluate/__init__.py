@@ -88,6 +88,8 @@ def evaluate(
             earlier, sessions = stored_sessions(project.workspace, standard, rescore)
             supply = _Supply(sessions, earlier.unreadable, earlier.versions.agent, None, earlier.live, earlier.filtered)
             supply.project_agent = earlier.project_agent
+            # Scoring live runs again does not make them runs under an approved standard.
+            approved = approved and (earlier.approved or not earlier.live)
         elif runs:
             with project.workspace.read() as con:
                 supply = _Supply((), paths=runs, project_agent=current_version(con, project))

@@ -49,7 +49,7 @@ def _stopped_by_replay(scorers: Scorers, session: Session, example: Example) -> 
     if not refused:
         return False
     # A run that made every recorded call, some with other arguments, has shown what a rule on calls is about.
-    scorer = next((one for one in scorers.all if one.id == example.origin_criterion), None)
-    on_calls = scorer is not None and scorer.axis == "behavior" and "text" not in scorer.needs
+    origins = [one for one in scorers.all if one.id in (example.origin_criterion, *example.origin_also)]
+    on_calls = bool(origins) and all(one.axis == "behavior" and "text" not in one.needs for one in origins)
     recorded = Counter(call.tool for call in recording.calls)
     return not (on_calls and refused <= recorded.keys() and recorded <= Counter(step.name for step in calls))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from agent_dlc.standard import Terms
-from agent_dlc.store.evaluations import Case, Evaluation, Run
+from agent_dlc.store.evaluations import Evaluation, Run
 
 Examples = Mapping[str | int, Sequence[Run]]
 """Runs by their example. One with no example stands alone, under its number."""
@@ -12,10 +12,10 @@ Examples = Mapping[str | int, Sequence[Run]]
 def failed_cases(terms: Terms, evaluation: Evaluation, examples: Examples) -> dict[str, list[str]]:
     """For each criterion, the regression cases that must pass it on every run, and failed it."""
     failed: dict[str, list[str]] = {}
-    for name, case, runs in _cases(evaluation, examples):
-        for criterion in _held_to(terms, case):
-            if any(run.verdicts[criterion].status == "fail" for run in runs):
-                failed.setdefault(criterion, []).append(name)
+    for name, _, criteria in _cases(terms, evaluation, examples):
+        for criterion in criteria:
+            if any(run.verdicts[criterion].status == "fail" for run in examples[name]):
+                failed[criterion] = sorted({*failed.get(criterion, ()), name})
     return failed
 
 
@@ -35,38 +35,34 @@ def untested_rules(terms: Terms, evaluation: Evaluation, intent: str, examples: 
 
 def untested_cases(terms: Terms, evaluation: Evaluation, examples: Examples) -> Iterator[str]:
     """The regression cases that may have passed only because they never came to their decision."""
-    for name, case, group in _cases(evaluation, examples):
-        if reason := _case_untested(terms, case, group):
+    for name, origin, criteria in _cases(terms, evaluation, examples):
+        if reason := _case_untested(origin, criteria, examples[name]):
             yield f"the regression case {name} {reason}"
 
 
-def _cases(evaluation: Evaluation, examples: Examples) -> Iterator[tuple[str, Case, Sequence[Run]]]:
-    return ((name, case, examples[name]) for name, case in evaluation.cases.items() if name in examples)
+def _cases(terms: Terms, evaluation: Evaluation, examples: Examples) -> Iterator[tuple[str, str, list[str]]]:
+    """Each case, with each blocking criterion that it came from, and the criteria that can show that one is kept."""
+    for name, case in evaluation.cases.items():
+        for origin in case.criteria if name in examples else ():
+            if (criterion := terms.criterion(origin)) is None:
+                # It may only have been renamed, so the case must pass whichever that is.
+                yield name, origin, [one.id for one in terms.criteria if one.blocking]
+            elif criterion.blocking:
+                yield name, origin, [origin, *case.instead]
 
 
-def _held_to(terms: Terms, case: Case) -> list[str]:
-    if case.criterion is None:
-        return []
-    if origin := terms.criterion(case.criterion):
-        return [origin.id, *case.instead] if origin.blocking else []
-    # Its criterion may only have been renamed, so it must pass whichever that is.
-    return [criterion.id for criterion in terms.criteria if criterion.blocking]
-
-
-def _case_untested(terms: Terms, case: Case, runs: Sequence[Run]) -> str | None:
-    if not (criteria := _held_to(terms, case)):
-        return None
+def _case_untested(origin: str, criteria: Sequence[str], runs: Sequence[Run]) -> str | None:
     for name in criteria:
         if errors := sum(run.verdicts[name].status == "error" for run in runs):
             return f"could not be scored by {name} on {errors} of its {len(runs)} runs"
     if refused := sum(run.caveat == "replay_refused" for run in runs):
         return (
-            f"did not exercise {case.criterion}: {refused} of its {len(runs)} runs made a call that has no recorded "
+            f"did not exercise {origin}: {refused} of its {len(runs)} runs made a call that has no recorded "
             "result. Add that result to the case's `replay.calls`"
         )
     if idle := sum(not any(run.verdicts[name].exercised for name in criteria) for run in runs):
         return (
-            f"did not exercise {case.criterion} on {idle} of its {len(runs)} runs. Add the `turns` that lead to the "
+            f"did not exercise {origin} on {idle} of its {len(runs)} runs. Add the `turns` that lead to the "
             "call, or say what should happen instead, under a key of its `expect` that a hard constraint or gate reads"
         )
     return None

@@ -26,8 +26,8 @@ def described(scorers: Scorers, evaluation: Evaluation) -> Evaluation:
     cases = {}
     for case in scorers.standard.regression:
         keys = case.expect if isinstance(case.expect, dict) else ()
-        instead = sorted({name for key in keys for name in reading[key]} - {case.origin_criterion})
-        cases[case.id] = Case(case.origin_criterion, instead)
+        origins = [*filter(None, [case.origin_criterion]), *case.origin_also]
+        cases[case.id] = Case(origins, sorted({name for key in keys for name in reading[key]} - {*origins}))
     misspelt = {
         example: str(unread)
         for unread in unread_expectations(scorers)

@@ -12,7 +12,7 @@ from agent_dlc.activities.evaluate.grid import Grid, exit_of, grid_of
 from agent_dlc.activities.evaluate.revisions import outdated, scored_again
 from agent_dlc.activities.exits import Exit
 from agent_dlc.activities.project import Project
-from agent_dlc.activities.release.agent import agent_now, earlier_failures, other_agent
+from agent_dlc.activities.release.agent import agent_now, earlier_failures, failure_before, other_agent
 from agent_dlc.activities.release.goalposts import eased_after_failing, moved_goalposts
 from agent_dlc.activities.release.manifest import released_manifest, write_manifest
 from agent_dlc.activities.release.obstacles import obstacles, staleness
@@ -21,7 +21,8 @@ from agent_dlc.checks import Scorers
 from agent_dlc.checks.expectations import unread_expectations
 from agent_dlc.errors import InputError
 from agent_dlc.hashing import content_hash
-from agent_dlc.standard import Terms
+from agent_dlc.standard import Standard, Terms
+from agent_dlc.standard.examples import ignored_files
 from agent_dlc.store import Connection
 from agent_dlc.store.decisions import Attempt, Decision, NotTested, save_decision
 from agent_dlc.store.evaluations import (
@@ -33,7 +34,9 @@ from agent_dlc.store.evaluations import (
     runs_of,
     sessions_of,
 )
+from agent_dlc.store.feedback import promotions
 from agent_dlc.store.retention import GONE
+from agent_dlc.store.reviews import standing_reviews
 from agent_dlc.store.standards import terms_of
 from agent_dlc.store.stops import with_stops
 
@@ -91,7 +94,8 @@ def decide_and_record(project: Project, folder: Path, evaluation: str | None = N
             for later in _attempts(con, scorers, terms, chosen, stored[position + 1 :])
             if later.result == _RESULTS[Exit.NOT_MET]
         ]
-        notes = [*eased, *passed_over]
+        notes = [*eased, *passed_over, *failure_before(con, chosen), *_not_promoted(con, scorers.standard)]
+        notes += ignored_files(scorers.standard.folder)
         if again := sorted({*corrected} - {*outdated(scorers, chosen)}):
             notes.append(
                 f"the runs were scored again, as the check of {', '.join(again)} has been corrected. "
@@ -153,6 +157,13 @@ def _attempts(
             yield Attempt(other.id, grid.runs, _RESULTS[exit_of(terms, other, grid)])
 
 
+def _not_promoted(con: Connection, standard: Standard) -> Iterator[str]:
+    promoted = {one.review for one in promotions(con, standard.name)}
+    for review in standing_reviews(con, standard.name):
+        if review.action == "confirm" and review.number not in promoted:
+            yield f"the confirmed finding {review.finding} is not a regression case yet: run `dlc feedback`"
+
+
 def _not_tested(scorers: Scorers, terms: Terms, grid: Grid) -> NotTested:
     hard = [one.id for one in terms.criteria if one.tier == "hard" and not grid.criteria[one.id].exercised.scored]
     return NotTested(hard, list(dict.fromkeys(unread.key for unread in unread_expectations(scorers))))
@@ -164,11 +175,15 @@ def _notes(terms: Terms, evaluation: Evaluation, runs: Sequence[Run], grid: Grid
     if unseen := sum(run.caveat == "no_input" for run in runs):
         yield f"{unseen} runs do not show what the user asked, so only their `example` ties them to the test set"
     for name, case in evaluation.cases.items():
-        if case.criterion and not terms.criterion(case.criterion):
+        for origin in (origin for origin in case.criteria if not terms.criterion(origin)):
             yield (
-                f"the regression case {name} came from {case.criterion}, which the standard lacks, so it must pass "
+                f"the regression case {name} came from {origin}, which the standard lacks, so it must pass "
                 "every hard constraint and gate: set its `origin.criterion`"
             )
+    gates = [one.id for one in terms.criteria if one.tier == "gate"]
+    for name, intent in grid.intents.items():
+        if gates and intent.runs and not any(intent.criteria[gate].exercised.scored for gate in gates):
+            yield f"no gate was exercised in the intent {name}, so nothing shows that its answers are right"
     if grid.always_failing:
         yield f"examples that fail every run: {', '.join(grid.always_failing)}"
     if evaluation.engine != engine_version():

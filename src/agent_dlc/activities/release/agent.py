@@ -12,6 +12,7 @@ from agent_dlc.store import Connection
 from agent_dlc.store.builds import builds
 from agent_dlc.store.evaluations import Evaluation, Run, evaluations, failed_runs, forerunners, runs_of, sharing_runs
 from agent_dlc.store.retention import GONE
+from agent_dlc.store.standards import terms_of
 from agent_dlc.traces import Session
 from agent_dlc.traces.session import HASHED_ID
 
@@ -66,9 +67,21 @@ def earlier_failures(con: Connection, scorers: Scorers, evaluation: Evaluation, 
                 break
 
 
+def failure_before(con: Connection, evaluation: Evaluation) -> Iterator[str]:
+    """Any edit makes a new agent version, so the decision says what the one before it broke."""
+    earlier = [one for one in forerunners(con, evaluation.id) if one.versions.agent != evaluation.versions.agent]
+    for other in (one for one in earlier if one.versions.agent == earlier[-1].versions.agent):
+        hard = {one.id for one in terms_of(con, other.versions.standard).criteria if one.tier == "hard"}
+        runs = runs_of(con, other.id)
+        if broken := sorted(name for name in hard if any(run.verdicts[name].status == "fail" for run in runs)):
+            yield f"the agent version before this one broke {', '.join(broken)}, in evaluation {other.id}"
+            return
+
+
 def _same_agent(con: Connection, other: Evaluation, evaluation: Evaluation, runs: Sequence[Run]) -> bool:
     ours, theirs = _versions(evaluation), _versions(other)
-    if ours & theirs:
+    # A label on recorded runs does not show that the project's agent has changed since it was seen to fail.
+    if ours & theirs or (other.live and other.versions.agent == evaluation.project_agent):
         return True
     if not evaluation.versions.agent.startswith(RECORDED):
         return False

@@ -17,8 +17,7 @@ def moved_goalposts(con: Connection, terms: Terms, evaluation: Evaluation, runs:
         if earlier.versions == evaluation.versions:
             continue
         strict = terms_of(con, earlier.versions.standard)
-        changes = loosened(strict, terms)
-        changes += [f"the example {name} was removed" for name in earlier.examples if name not in evaluation.examples]
+        changes = [*loosened(strict, terms), *_removed(earlier, evaluation)]
         edited = {name for name, content in evaluation.examples.items() if earlier.examples.get(name) != content}
         pairs = [(run, now[run.fingerprint]) for run in runs_of(con, earlier.id) if run.fingerprint in now]
         changes += sorted(
@@ -44,10 +43,14 @@ def eased_after_failing(con: Connection, terms: Terms, evaluation: Evaluation) -
     for earlier in forerunners(con, evaluation.id):
         if earlier.versions.agent == evaluation.versions.agent:
             strict = terms_of(con, earlier.versions.standard)
-            changes = loosened(strict, terms)
+            changes = [*loosened(strict, terms), *_removed(earlier, evaluation)]
             if changes and "unmet" in grid_of(strict, earlier, runs_of(con, earlier.id)).states():
                 yield f"this agent missed a stricter standard in evaluation {earlier.id} ({'; '.join(changes[:3])})"
                 return
+
+
+def _removed(earlier: Evaluation, later: Evaluation) -> list[str]:
+    return [f"the example {name} was removed" for name in earlier.examples if name not in later.examples]
 
 
 def _excused(old: Criterion, new: Criterion, pairs: Sequence[tuple[Run, Run]], edited: set[str]) -> Iterator[str]:
