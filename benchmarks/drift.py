@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 
-from agent_dlc.activities.drift.detection import rules
-from agent_dlc.config.drift import DriftSettings
+from agent_dlc.activities.observe.drift.detection import rules
+from agent_dlc.config.observe import DriftSettings
 from agent_dlc.stats.change import MONTH, changes
 
 CELLS, LEARNING = 40, 14

@@ -11,7 +11,7 @@ from measuring import DLC, Measured, measure
 from traffic import Traffic, write_standard
 
 from agent_dlc.activities.observe import observe
-from agent_dlc.activities.project import Project
+from agent_dlc.runtime.project import Project
 
 
 def once(folder: Path, traffic: Traffic, spans: int) -> Measured:

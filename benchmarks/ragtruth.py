@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
+from agent_dlc.adapters.judges.local import LocalJudge
 from agent_dlc.checks.judged.claims import SUPPORTED, claims_of
-from agent_dlc.hashing import content_hash
-from agent_dlc.judges.local import LocalJudge
+from agent_dlc.runtime.hashing import content_hash
 
 SHARE = 0.9
 """The share of supported claims at which an answer passes, chosen on the tuning part."""

@@ -4,8 +4,7 @@ from typing import Any
 
 from prefect import State
 
-from agent_dlc.flows.common import conclude, dlc_flow
-from agent_dlc.flows.parameters import (
+from agent_dlc.flows.common import (
     Bundle,
     Config,
     Evaluation,
@@ -18,9 +17,11 @@ from agent_dlc.flows.parameters import (
     Standard,
     Until,
     Workspace,
+    conclude,
+    dlc_flow,
 )
-from agent_dlc.flows.turns import NEWS, WORK, in_turn
-from agent_dlc.tasks.common import Place
+from agent_dlc.flows.concurrency import NEWS, WORK, in_turn
+from agent_dlc.tasks.common import ProjectPaths
 from agent_dlc.tasks.inner_loop import build_agent, decide_release, define_standard, evaluate_agent
 from agent_dlc.tasks.outer_loop import feed_back, observe_production
 
@@ -29,14 +30,14 @@ from agent_dlc.tasks.outer_loop import feed_back, observe_production
 @in_turn(WORK)
 def define(standard: Standard, workspace: Workspace = None, config: Config = None) -> State[Any]:
     """Validate a standard, and audit its scorers."""
-    return conclude(standard, define_standard(Place(workspace, config), standard))
+    return conclude(standard, define_standard(ProjectPaths(workspace, config), standard))
 
 
 @dlc_flow
 @in_turn(WORK)
 def build(standard: Standard, workspace: Workspace = None, config: Config = None) -> State[Any]:
     """Record the agent version."""
-    return conclude(standard, build_agent(Place(workspace, config)))
+    return conclude(standard, build_agent(ProjectPaths(workspace, config)))
 
 
 @dlc_flow
@@ -49,7 +50,7 @@ def evaluate(
     config: Config = None,
 ) -> State[Any]:
     """Score recorded runs, or else the configured agent."""
-    return conclude(standard, evaluate_agent(Place(workspace, config), standard, runs or (), outcomes))
+    return conclude(standard, evaluate_agent(ProjectPaths(workspace, config), standard, runs or (), outcomes))
 
 
 @dlc_flow
@@ -63,7 +64,7 @@ def release(
     config: Config = None,
 ) -> State[Any]:
     """Decide on an evaluation, by default the latest."""
-    return conclude(standard, decide_release(Place(workspace, config), standard, evaluation, manifest, bundle))
+    return conclude(standard, decide_release(ProjectPaths(workspace, config), standard, evaluation, manifest, bundle))
 
 
 @dlc_flow
@@ -78,7 +79,7 @@ def observe(
     config: Config = None,
 ) -> State[Any]:
     """Score production, and group its failures into findings."""
-    place = Place(workspace, config)
+    place = ProjectPaths(workspace, config)
     return conclude(standard, observe_production(place, standard, sources or (), since, until, sample))
 
 
@@ -86,4 +87,4 @@ def observe(
 @in_turn(WORK)
 def feedback(standard: Standard, workspace: Workspace = None, config: Config = None) -> State[Any]:
     """Turn reviewed findings into regression cases and tickets."""
-    return conclude(standard, feed_back(Place(workspace, config), standard))
+    return conclude(standard, feed_back(ProjectPaths(workspace, config), standard))

@@ -4,10 +4,9 @@ from typing import Any
 
 from prefect import State
 
-from agent_dlc.flows.common import conclude, dlc_flow
-from agent_dlc.flows.parameters import Config, Sample, Sources, Standard, Start, Until, Workspace
-from agent_dlc.flows.turns import WORK, in_turn
-from agent_dlc.tasks.common import Place
+from agent_dlc.flows.common import Config, Sample, Sources, Standard, Start, Until, Workspace, conclude, dlc_flow
+from agent_dlc.flows.concurrency import WORK, in_turn
+from agent_dlc.tasks.common import ProjectPaths
 from agent_dlc.tasks.outer_loop import observe_production
 
 
@@ -23,5 +22,5 @@ def backfill(
     config: Config = None,
 ) -> State[Any]:
     """Score a past window of production. It moves no cursor, and scores no session twice."""
-    place = Place(workspace, config)
+    place = ProjectPaths(workspace, config)
     return conclude(standard, observe_production(place, standard, sources or (), since, until, sample))

@@ -1,23 +1,49 @@
-"""What the flows share: their options, and how a verdict becomes a flow run's state."""
+"""What the flows share: their parameters, and how a verdict becomes a flow run's state."""
 
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from prefect import Flow, State, flow
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
+from pydantic import Field
 
-from agent_dlc.activities.exits import Exit
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.render.blocks import Heading, Report
+from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.standard import load_standard
-from agent_dlc.tasks.artifacts import publish
-from agent_dlc.tasks.common import Done
+from agent_dlc.tasks.common import TaskResult, publish
 
 log = logging.getLogger(__name__)
+
+_TIME = "A date (2026-12-01), a time (2026-12-01T10:00+01:00; UTC without a zone) or an age (24h, 7d)."
+
+Standard = Annotated[Path, Field(description="The standard's folder, on the worker.")]
+Workspace = Annotated[Path | None, Field(description="Where results are kept. Default: .dlc")]
+Config = Annotated[Path | None, Field(description="The project's settings. Default: dlc.yaml")]
+
+Runs = Annotated[
+    list[Path] | None, Field(description="Files or folders of recorded runs. Default: run the configured agent.")
+]
+Outcomes = Annotated[Path | None, Field(description="A table of the recorded runs' results, by example.")]
+Evaluation = Annotated[str | None, Field(description="The id of the evaluation to decide on. Default: the latest.")]
+Manifest = Annotated[Path | None, Field(description="A file to write the decision to, for a router.")]
+Bundle = Annotated[Path | None, Field(description="A folder to write the evidence to, masked.")]
+
+Sources = Annotated[
+    list[str] | None,
+    Field(description="Each is cloudwatch://GROUP, s3://BUCKET/PREFIX or a path. Default: those in dlc.yaml."),
+]
+Start = Annotated[str, Field(min_length=1, description=f"Read from this moment. {_TIME}")]
+Since = Annotated[str | None, Field(description=f"Read from this moment, instead of what is new. {_TIME}")]
+Until = Annotated[str | None, Field(description=f"Read up to this moment, but not including it. {_TIME}")]
+Sample = Annotated[
+    float, Field(ge=0, le=1, description="The share of sessions for model judges, from 0 to 1. Checks see them all.")
+]
+
 
 dlc_flow = flow(persist_result=False, log_prints=False, retries=0)
 
@@ -25,12 +51,12 @@ _WORST_FIRST = (Exit.NOT_MET, Exit.BAD_INPUT, Exit.COULD_NOT_TELL, Exit.PARTIAL,
 
 
 @dataclass(frozen=True)
-class Ending:
+class FlowResult:
     """How a flow run came out."""
 
     flow_run: str
-    steps: tuple[Done[Any], ...]
-    decisive: Done[Any]
+    steps: tuple[TaskResult[Any], ...]
+    decisive: TaskResult[Any]
 
     @property
     def results(self) -> dict[str, Any]:
@@ -44,15 +70,15 @@ class Ending:
 class NotPassed(Exception):
     """What calling a flow raises when it ran to its end, and found the standard unmet or could not tell."""
 
-    def __init__(self, message: str, ending: Ending | None = None) -> None:
+    def __init__(self, message: str, ending: FlowResult | None = None) -> None:
         super().__init__(message)
         self.ending = ending
 
 
-def conclude(standard: Path, *steps: Done[Any], by: Done[Any] | None = None) -> State[Any]:
+def conclude(standard: Path, *steps: TaskResult[Any], by: TaskResult[Any] | None = None) -> State[Any]:
     """Publishes the reports, and gives the state of the step `by`, or else of the worst."""
     decisive = by or worst(*steps)
-    ending = Ending(str(flow_run.id), steps, decisive)
+    ending = FlowResult(str(flow_run.id), steps, decisive)
     public = [block for step in steps for block in step.public or step.report]
     publish(f"{flow_run.flow_name} {load_standard(standard).name}", public)
     message = f"{decisive.activity} ended as {decisive.state}. The run's artifact has the report."
@@ -63,11 +89,11 @@ def conclude(standard: Path, *steps: Done[Any], by: Done[Any] | None = None) -> 
 
 def skipped(activity: str, why: str) -> State[Any]:
     """Nothing was checked, so it is no pass; nothing went wrong, so it is no failure."""
-    step = Done(activity, {"skipped": why}, [Heading(why, "unsure")], Exit.COULD_NOT_TELL, "Skipped")
-    return Cancelled(name=step.state, message=why, data=NotPassed(why, Ending(str(flow_run.id), (step,), step)))
+    step = TaskResult(activity, {"skipped": why}, [Heading(why, "unsure")], Exit.COULD_NOT_TELL, "Skipped")
+    return Cancelled(name=step.state, message=why, data=NotPassed(why, FlowResult(str(flow_run.id), (step,), step)))
 
 
-def attempt(activity: str, step: Callable[[], Done[Any]]) -> Done[Any]:
+def attempt(activity: str, step: Callable[[], TaskResult[Any]]) -> TaskResult[Any]:
     """A step whose failure is reported beside the results of the others, and does not end the flow."""
     try:
         return step()
@@ -75,24 +101,26 @@ def attempt(activity: str, step: Callable[[], Done[Any]]) -> Done[Any]:
         if not isinstance(error, InputError | ServiceError | OSError):
             log.exception("%s crashed", activity)
         code = Exit.BAD_INPUT if isinstance(error, InputError) else Exit.COULD_NOT_TELL
-        return Done(activity, {"error": str(error)}, [Heading(f"{activity} failed: {error}", "bad")], code, "Failed")
+        return TaskResult(
+            activity, {"error": str(error)}, [Heading(f"{activity} failed: {error}", "bad")], code, "Failed"
+        )
 
 
-def with_results(*steps: Done[Any]) -> list[Done[Any]]:
+def with_results(*steps: TaskResult[Any]) -> list[TaskResult[Any]]:
     """Without those that had nothing to do."""
     return [step for step in steps if step.result is not None]
 
 
-def worst(*steps: Done[Any]) -> Done[Any]:
+def worst(*steps: TaskResult[Any]) -> TaskResult[Any]:
     return min(steps, key=lambda step: _WORST_FIRST.index(step.code))
 
 
-def run_to_end(flow: Flow[..., Any], **parameters: Any) -> Ending:
+def run_to_end(flow: Flow[..., Any], **parameters: Any) -> FlowResult:
     """Runs a flow and returns its ending, whatever the verdict. A flow that broke off raises what stopped it."""
     state = flow(**parameters, return_state=True)
     result = state.result(raise_on_failure=False)
     ending = result.ending if isinstance(result, NotPassed) else result
-    if isinstance(ending, Ending):
+    if isinstance(ending, FlowResult):
         return ending
     if isinstance(result, BaseException):
         raise result

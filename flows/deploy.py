@@ -21,9 +21,9 @@ from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
-from agent_dlc.activities.project import Project
 from agent_dlc.errors import InputError, ServiceError
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.project import Project
 
 log = logging.getLogger(__name__)
 

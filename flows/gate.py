@@ -4,10 +4,9 @@ from typing import Any
 
 from prefect import State
 
-from agent_dlc.flows.common import conclude, dlc_flow
-from agent_dlc.flows.parameters import Bundle, Config, Manifest, Outcomes, Runs, Standard, Workspace
-from agent_dlc.flows.turns import WORK, in_turn
-from agent_dlc.tasks.common import Place
+from agent_dlc.flows.common import Bundle, Config, Manifest, Outcomes, Runs, Standard, Workspace, conclude, dlc_flow
+from agent_dlc.flows.concurrency import WORK, in_turn
+from agent_dlc.tasks.common import ProjectPaths
 from agent_dlc.tasks.inner_loop import build_agent, decide_release, define_standard, evaluate_agent
 
 
@@ -23,7 +22,7 @@ def gate(
     config: Config = None,
 ) -> State[Any]:
     """Validate the standard, record the agent version, evaluate it, and decide on its release."""
-    place = Place(workspace, config)
+    place = ProjectPaths(workspace, config)
     settings = place.open().config
     defined = define_standard(place, standard)
     # Recorded runs may be all that there is of an agent.

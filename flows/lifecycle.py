@@ -4,10 +4,7 @@ from typing import Any
 
 from prefect import State
 
-from agent_dlc.flows.common import conclude, dlc_flow, run_to_end, worst
-from agent_dlc.flows.gate import gate
-from agent_dlc.flows.nightly import nightly
-from agent_dlc.flows.parameters import (
+from agent_dlc.flows.common import (
     Bundle,
     Config,
     Manifest,
@@ -19,7 +16,13 @@ from agent_dlc.flows.parameters import (
     Standard,
     Until,
     Workspace,
+    conclude,
+    dlc_flow,
+    run_to_end,
+    worst,
 )
+from agent_dlc.flows.gate import gate
+from agent_dlc.flows.nightly import nightly
 
 
 @dlc_flow

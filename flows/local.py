@@ -14,12 +14,12 @@ from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.store import Workspace
 
 if TYPE_CHECKING:
-    from agent_dlc.flows.common import Ending
+    from agent_dlc.flows.common import FlowResult
 
 log = logging.getLogger(__name__)
 
 
-class Entry(NamedTuple):
+class FlowEntry(NamedTuple):
     module: str
     parameters: tuple[str, ...]
     """Besides `standard`."""
@@ -31,17 +31,17 @@ _OUTPUTS = ("manifest", "bundle")
 _OBSERVE = ("sources", "since", "until", "sample")
 
 FLOWS = {
-    "define": Entry("activities", _PLACE),
-    "build": Entry("activities", _PLACE),
-    "evaluate": Entry("activities", (*_EVALUATE, *_PLACE)),
-    "release": Entry("activities", ("evaluation", *_OUTPUTS, *_PLACE)),
-    "observe": Entry("activities", (*_OBSERVE, *_PLACE)),
-    "feedback": Entry("activities", _PLACE),
-    "gate": Entry("gate", (*_EVALUATE, *_OUTPUTS, *_PLACE)),
-    "watch": Entry("watch", ("sources", *_PLACE)),
-    "nightly": Entry("nightly", (*_OBSERVE, *_PLACE)),
-    "backfill": Entry("backfill", (*_OBSERVE, *_PLACE)),
-    "lifecycle": Entry("lifecycle", (*_EVALUATE, *_OUTPUTS, *_OBSERVE, *_PLACE)),
+    "define": FlowEntry("activities", _PLACE),
+    "build": FlowEntry("activities", _PLACE),
+    "evaluate": FlowEntry("activities", (*_EVALUATE, *_PLACE)),
+    "release": FlowEntry("activities", ("evaluation", *_OUTPUTS, *_PLACE)),
+    "observe": FlowEntry("activities", (*_OBSERVE, *_PLACE)),
+    "feedback": FlowEntry("activities", _PLACE),
+    "gate": FlowEntry("gate", (*_EVALUATE, *_OUTPUTS, *_PLACE)),
+    "watch": FlowEntry("watch", ("sources", *_PLACE)),
+    "nightly": FlowEntry("nightly", (*_OBSERVE, *_PLACE)),
+    "backfill": FlowEntry("backfill", (*_OBSERVE, *_PLACE)),
+    "lifecycle": FlowEntry("lifecycle", (*_EVALUATE, *_OUTPUTS, *_OBSERVE, *_PLACE)),
 }
 
 _DEFAULTS = {
@@ -78,7 +78,7 @@ def start_prefect(workspace: Workspace, *, profiles: bool = True, temporary: boo
         raise ServiceError(f"cannot reach {server}: {error}") from None
 
 
-def run_flow(name: str, **parameters: Any) -> "Ending":
+def run_flow(name: str, **parameters: Any) -> "FlowResult":
     import httpx
 
     from agent_dlc.flows.common import run_to_end

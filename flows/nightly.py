@@ -5,12 +5,23 @@ from typing import Any
 from prefect import State
 
 from agent_dlc.activities.observe import checked_window
-from agent_dlc.flows.common import attempt, conclude, dlc_flow, with_results
-from agent_dlc.flows.parameters import Config, Sample, Since, Sources, Standard, Until, Workspace
-from agent_dlc.flows.turns import NEWS, WORK, in_turn
-from agent_dlc.tasks.common import Done, Place
+from agent_dlc.flows.common import (
+    Config,
+    Sample,
+    Since,
+    Sources,
+    Standard,
+    Until,
+    Workspace,
+    attempt,
+    conclude,
+    dlc_flow,
+    with_results,
+)
+from agent_dlc.flows.concurrency import NEWS, WORK, in_turn
+from agent_dlc.tasks.common import ProjectPaths, TaskResult
+from agent_dlc.tasks.maintenance import apply_retention, back_up, send_back
 from agent_dlc.tasks.outer_loop import feed_back, observe_production, rerun_test_set
-from agent_dlc.tasks.upkeep import apply_retention, back_up, send_back
 
 
 @dlc_flow
@@ -25,7 +36,7 @@ def nightly(
     config: Config = None,
 ) -> State[Any]:
     """Re-run the test set, score what is new in production, then turn reviewed findings into cases and tickets."""
-    place = Place(workspace, config)
+    place = ProjectPaths(workspace, config)
     checked_window(place.open(), sources or (), since, until, sample)  # Before the agent is called.
     # First, because Observe tells a dependency's drift by whether the test set moved too.
     rerun = attempt("rerun", lambda: rerun_test_set(place, standard))
@@ -40,6 +51,6 @@ def nightly(
     return conclude(standard, observed, *with_results(rerun, fed_back, sent, *_upkeep(place)))
 
 
-def _upkeep(place: Place) -> list[Done[Any]]:
+def _upkeep(place: ProjectPaths) -> list[TaskResult[Any]]:
     """In this order, so that what has outlived its retention is not in tonight's backup."""
     return [attempt("prune", lambda: apply_retention(place)), attempt("backup", lambda: back_up(place))]

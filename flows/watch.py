@@ -4,12 +4,11 @@ from typing import Any
 
 from prefect import State
 
-from agent_dlc.flows.common import attempt, conclude, dlc_flow, with_results
-from agent_dlc.flows.parameters import Config, Sources, Standard, Workspace
-from agent_dlc.flows.turns import NEWS, in_turn
-from agent_dlc.tasks.common import Place
+from agent_dlc.flows.common import Config, Sources, Standard, Workspace, attempt, conclude, dlc_flow, with_results
+from agent_dlc.flows.concurrency import NEWS, in_turn
+from agent_dlc.tasks.common import ProjectPaths
+from agent_dlc.tasks.maintenance import send_back
 from agent_dlc.tasks.outer_loop import watch_production
-from agent_dlc.tasks.upkeep import send_back
 
 
 @dlc_flow
@@ -18,6 +17,6 @@ def watch(
     standard: Standard, sources: Sources = None, workspace: Workspace = None, config: Config = None
 ) -> State[Any]:
     """Read what is new in production, and check hard constraints and stop conditions."""
-    place = Place(workspace, config)
+    place = ProjectPaths(workspace, config)
     watched = watch_production(place, standard, sources or ())
     return conclude(standard, watched, *with_results(attempt("send", lambda: send_back(place, standard))))

@@ -6,9 +6,9 @@ from concurrent.futures import CancelledError, Executor, Future
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from agent_dlc.activities.project import Project
-from agent_dlc.activities.workers import on_cluster
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.runtime.project import Project
+from agent_dlc.runtime.workers import on_cluster
 
 PATIENCE = 30
 """Seconds to wait for the scheduler, and for its first worker."""

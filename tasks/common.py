@@ -1,16 +1,26 @@
-"""What the tasks share: how they are run, and what they give back."""
+"""What the tasks share: how they are run, what they return, and their artifacts."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from prefect import State, task
+from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
-from agent_dlc.activities.exits import Exit
-from agent_dlc.activities.project import Project
 from agent_dlc.errors import ServiceError
 from agent_dlc.render.blocks import Report
+from agent_dlc.render.markdown import to_markdown
+from agent_dlc.runtime.exit_codes import Exit
+from agent_dlc.runtime.project import Project
+
+
+def publish(name: str, report: Report) -> None:
+    """Prefect lists the artifacts of one name as a history."""
+    key = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:200]
+    create_markdown_artifact(to_markdown(report), key=key)
+
 
 Result = TypeVar("Result", covariant=True)
 
@@ -18,7 +28,7 @@ WITHHELD = "not shown in Prefect"
 
 
 @dataclass(frozen=True)
-class Place:
+class ProjectPaths:
     """Where a project is. Each task opens it for itself."""
 
     workspace: Path | None = None
@@ -29,7 +39,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Done(Generic[Result]):
+class TaskResult(Generic[Result]):
     """An activity that ran to its end, whatever it found."""
 
     activity: str

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent_dlc.activities.evaluate import Result
-from agent_dlc.activities.exits import Exit
+from agent_dlc.activities.evaluate import EvaluationResult
 from agent_dlc.activities.feedback import Feedback, feedback
 from agent_dlc.activities.observe import Observation, observe, watch
-from agent_dlc.activities.rerun import rerun_baseline
+from agent_dlc.activities.observe.rerun import rerun_baseline
 from agent_dlc.render.blocks import Heading
 from agent_dlc.reports.feedback import feedback_report
-from agent_dlc.reports.observation import observation_report
+from agent_dlc.reports.observe import observation_report
+from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.tasks.cluster import spread
-from agent_dlc.tasks.common import WITHHELD, Done, Place, once, with_retries
+from agent_dlc.tasks.common import WITHHELD, ProjectPaths, TaskResult, once, with_retries
 from agent_dlc.tasks.events import emit_alerts, emit_rates
 
 _OBSERVED = {Exit.MET: "Completed", Exit.NOT_MET: "Alerted", Exit.COULD_NOT_TELL: "Inconclusive"}
@@ -22,8 +22,8 @@ _OBSERVED = {Exit.MET: "Completed", Exit.NOT_MET: "Alerted", Exit.COULD_NOT_TELL
 
 @with_retries
 def observe_production(
-    place: Place, standard: Path, sources: Sequence[str], since: str | None, until: str | None, sample: float
-) -> Done[Observation]:
+    place: ProjectPaths, standard: Path, sources: Sequence[str], since: str | None, until: str | None, sample: float
+) -> TaskResult[Observation]:
     with spread(place.open()) as project:
         observation = observe(project, standard, sources, since, until, sample)
     emit_rates(observation)
@@ -31,29 +31,29 @@ def observe_production(
 
 
 @with_retries
-def watch_production(place: Place, standard: Path, sources: Sequence[str]) -> Done[Observation]:
+def watch_production(place: ProjectPaths, standard: Path, sources: Sequence[str]) -> TaskResult[Observation]:
     return _observed("watch", watch(place.open(), standard, sources))
 
 
 @once
-def rerun_test_set(place: Place, standard: Path) -> Done[Result | None]:
+def rerun_test_set(place: ProjectPaths, standard: Path) -> TaskResult[EvaluationResult | None]:
     """It decides no state: Observe alerts if the result has moved."""
     result = rerun_baseline(place.open(), standard)
     if result is None:
-        return Done("rerun", None, [])
-    return Done("rerun", result, [Heading(f"The test set was run again: evaluation {result.evaluation}")])
+        return TaskResult("rerun", None, [])
+    return TaskResult("rerun", result, [Heading(f"The test set was run again: evaluation {result.evaluation}")])
 
 
-def _observed(activity: str, observation: Observation) -> Done[Observation]:
+def _observed(activity: str, observation: Observation) -> TaskResult[Observation]:
     emit_alerts(observation)
     code = observation.exit_code
     # Why a record was quarantined may quote it.
     withheld = [replace(item, reason=WITHHELD) for item in observation.quarantine]
     public = observation_report(replace(observation, quarantine=withheld))
-    return Done(activity, observation, observation_report(observation), code, _OBSERVED[code], public)
+    return TaskResult(activity, observation, observation_report(observation), code, _OBSERVED[code], public)
 
 
 @with_retries
-def feed_back(place: Place, standard: Path) -> Done[Feedback]:
+def feed_back(place: ProjectPaths, standard: Path) -> TaskResult[Feedback]:
     added = feedback(place.open(), standard)
-    return Done("feedback", added, feedback_report(added), added.exit_code, _OBSERVED[added.exit_code])
+    return TaskResult("feedback", added, feedback_report(added), added.exit_code, _OBSERVED[added.exit_code])

@@ -26,7 +26,7 @@ for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "PREFECT_API_URL", "PREFECT_API
 
 from hypothesis import settings  # noqa: E402
 
-from agent_dlc.activities.collecting import SELDOM  # noqa: E402
+from agent_dlc.runtime.gc_tuning import SELDOM  # noqa: E402
 
 gc.set_threshold(*SELDOM)  # With Prefect, moto and Great Expectations loaded, each full collection takes a second.
 

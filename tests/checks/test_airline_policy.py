@@ -1,6 +1,6 @@
 import pytest
 
-from tests.activities.test_evaluate import AIRLINE
+from tests.activities.evaluate.test_evaluate import AIRLINE
 
 
 def test_the_metrics_of_the_real_airline_runs(dlc, data):

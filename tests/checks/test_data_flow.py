@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_dlc.checks.spelling import searchable, shows
-from agent_dlc.checks.value_index import ValueIndex
+from agent_dlc.checks.spelling import ValueIndex, searchable, shows
 from tests.builders import call, says, user, verdict
 
 LEAK = {"leak": {"from": {"tool": "get"}, "field": "secret"}}

@@ -8,8 +8,7 @@ import pytest
 
 from agent_dlc.checks import Scorer
 from agent_dlc.checks.judged.base import Support
-from agent_dlc.checks.judged.retrieval import Retrieval
-from agent_dlc.checks.judged.retrieval.diagnosis import diagnose
+from agent_dlc.checks.judged.retrieval import Retrieval, diagnose
 from agent_dlc.checks.judged.retrieval.exchanges import chunks_of
 from agent_dlc.standard import Criterion
 from agent_dlc.traces import session_from_record

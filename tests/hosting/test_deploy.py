@@ -11,11 +11,10 @@ import pytest
 from agent_dlc.cli.hosting import script
 from agent_dlc.config import Config
 from agent_dlc.hosting import deployment
-from agent_dlc.hosting.package import package
+from agent_dlc.hosting.package import host_template, package, template
 from agent_dlc.hosting.policy import Placement, host_policy
 from agent_dlc.hosting.secret import variables
 from agent_dlc.hosting.stacks import _first_failure
-from agent_dlc.hosting.templates import host_template, template
 from tests.builders import NO_WIPE, write_standard
 from tests.conftest import Ran
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from agent_dlc.checks.leak import Leak
-from agent_dlc.config.privacy import Privacy
+from agent_dlc.config.observe import Privacy
 from agent_dlc.privacy import Confidential, Masker
 from agent_dlc.traces import Session, Step
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_dlc.store.migrate import FORMAT
+from agent_dlc.store.workspace import FORMAT
 from tests.builders import write_lines
 from tests.production import stored as query
 from tests.production import turn

@@ -11,9 +11,11 @@ from typing import get_args
 import pytest
 
 import agent_dlc
+from agent_dlc.adapters.judges import agentcore, bedrock, chat, local
+from agent_dlc.adapters.judges import local as windows
 from agent_dlc.checks.judged import claims, rubric
-from agent_dlc.checks.judged.retrieval import Metric, Retrieval, by_entailment, questions
-from agent_dlc.judges import bedrock, chat, local, spans, windows
+from agent_dlc.checks.judged.retrieval import Retrieval, by_model, reading
+from agent_dlc.checks.judged.retrieval.reading import Metric
 from tests.released.project import JUDGED, configure
 
 
@@ -57,9 +59,9 @@ def test_the_local_judge_keeps_its_identity():
     [
         (chat, "_FRAME", {"polite", "grounded"}),
         (rubric, "_INSTRUCTIONS", {"polite"}),
-        *((questions, name, {"grounded"}) for name in ("PARTS", "CLAIMS", "SUPPORT")),
+        *((by_model, name, {"grounded"}) for name in ("PARTS", "CLAIMS", "SUPPORT")),
         (bedrock, "_TOOL", {"grounded"}),
-        (spans, "_SCOPE", {"helpful"}),
+        (agentcore, "_SCOPE", {"helpful"}),
         (rubric, "_REFERENCE", set()),  # It is not sent for this check.
     ],
 )
@@ -98,7 +100,7 @@ def test_other_settings_void_a_calibration(dlc):
 
 @pytest.mark.parametrize(
     ("module", "name", "value"),
-    [(windows, "PREMISE_WORDS", 50), (by_entailment, "ABOUT_USER", "^$"), (claims, "_FRAGMENT_WORDS", 0)],
+    [(windows, "PREMISE_WORDS", 50), (reading, "ABOUT_USER", "^$"), (claims, "_FRAGMENT_WORDS", 0)],
 )
 def test_other_text_for_the_local_judge_voids_a_calibration(monkeypatch, module, name, value):
     def basis():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tests.conftest  # noqa: F401  (it keeps AWS clients on loopback)
 from agent_dlc.store import Workspace
-from agent_dlc.store.migrate import FORMAT
+from agent_dlc.store.workspace import FORMAT
 from tests.builders import call, says, user, write_lines
 from tests.fixtures.judges import serving
 from tests.production import turn

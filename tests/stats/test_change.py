@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agent_dlc.stats.change import Rule, changes, rise_p
+from agent_dlc.stats.change import AlarmRule, changes, rise_p
 
-RULE = Rule(0.1, 0.03)
+RULE = AlarmRule(0.1, 0.03)
 
 
 def standing(rates):

@@ -1,8 +1,9 @@
 import pytest
 
 from agent_dlc.errors import InputError
-from agent_dlc.store import Workspace, migrate
-from agent_dlc.store.builds import Build, builds, save_build
+from agent_dlc.store import Workspace
+from agent_dlc.store import workspace as migrate
+from agent_dlc.store.versions import Build, builds, save_build
 
 
 @pytest.fixture

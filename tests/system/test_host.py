@@ -22,8 +22,7 @@ import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from agent_dlc.flows.local import FLOWS
-from agent_dlc.hosting.package import package
-from agent_dlc.hosting.templates import host_template, template
+from agent_dlc.hosting.package import host_template, package, template
 from tests.builders import call, says, user
 
 pytestmark = pytest.mark.timeout(1800)

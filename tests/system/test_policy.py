@@ -10,12 +10,12 @@ import pytest
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
-from agent_dlc.activities.publishing.routing import add_stops
+from agent_dlc.activities.release.publishing.routing import add_stops
+from agent_dlc.adapters.storage import open_shelf
 from agent_dlc.config import Config, load_config
 from agent_dlc.errors import InputError
 from agent_dlc.hosting.policy import Placement, host_policy
-from agent_dlc.shelves import open_shelf
-from agent_dlc.store.stops import Stop
+from agent_dlc.store.decisions import Stop
 from tests.builders import AUDIT, NO_WIPE, call, criterion, runs, says, user, write_lines, write_standard
 from tests.fixtures.aws import RUNTIME_GROUP
 from tests.fixtures.judges import Raw

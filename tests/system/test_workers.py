@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
-from agent_dlc.activities import workers
 from agent_dlc.activities.observe import pending
-from agent_dlc.traces import cutting
+from agent_dlc.runtime import workers
+from agent_dlc.traces import jsontext
 from tests.builders import NO_WIPE, call, criterion, says, user, write_lines, write_standard
 from tests.disturbance import facts
 from tests.production import turn
@@ -40,8 +40,8 @@ def outcome(dlc, monkeypatch, tmp_path):
     whole = [{"session": f"w{n}", "steps": [user(), call("wipe" if n % 7 else "look"), says()]} for n in range(300)]
     spans = [span for n in range(120) for span in turn(f"s{n % 60}", f"t{n}", "wipe" if n % 5 else "look", at=n * 99)]
     write_lines("records.jsonl", [*whole[:150], {"unknown": 1}, *spans, *whole[150:]])
-    monkeypatch.setattr(cutting, "FIRST_BYTES", 5000)
-    monkeypatch.setattr(cutting, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(jsontext, "FIRST_BYTES", 5000)
+    monkeypatch.setattr(jsontext, "BLOCK_BYTES", 5000)
     monkeypatch.setattr(pending, "FRAGMENTS_A_PARCEL", 20)
     monkeypatch.setattr(workers, "START_BYTES", 0)
 

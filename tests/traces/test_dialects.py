@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_dlc.agents.trajectory import trajectory
+from agent_dlc.adapters.agents.traced import trajectory
 from agent_dlc.config import Config
 from agent_dlc.traces import Fragment, Passage, Record, assemble, read_record
 

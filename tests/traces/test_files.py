@@ -129,6 +129,6 @@ def test_where_a_file_is_cut_changes_nothing(lines, exported, most):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DLC_LIMIT_RECORD_BYTES", str(most))
         whole = list(read_records(io.BytesIO(text), "a"))
-        patch.setattr("agent_dlc.traces.cutting.FIRST_BYTES", 1)
-        patch.setattr("agent_dlc.traces.cutting.BLOCK_BYTES", 1)
+        patch.setattr("agent_dlc.traces.jsontext.FIRST_BYTES", 1)
+        patch.setattr("agent_dlc.traces.jsontext.BLOCK_BYTES", 1)
         assert list(read_records(io.BytesIO(text), "a")) == whole

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from agent_dlc.activities import triage
-from agent_dlc.activities.project import Project
-from agent_dlc.web import queue
+from agent_dlc.activities.feedback import review as reviewing
+from agent_dlc.activities.feedback.queue import show
+from agent_dlc.runtime.project import Project
+from agent_dlc.web import queue_page
 from tests.builders import call, criterion, says, user, write_lines, write_standard
 from tests.fixtures.retrieval import by_the_letter
 
@@ -50,7 +51,7 @@ def marks(response):
 
 
 def reviews(finding):
-    return [(one.action, one.words) for one in triage.show(Project.open(), finding).reviews]
+    return [(one.action, one.words) for one in show(Project.open(), finding).reviews]
 
 
 def test_an_empty_workspace_has_an_empty_queue_and_no_findings(web):
@@ -71,7 +72,7 @@ def test_the_queue_is_by_severity_and_its_filters_and_pages_are_in_the_url(web, 
     expected = {"tier=hard": [hard], "q=SEARCH+rule": [monitor], "assignee=Ana": [gate], "tier=lead": every[3:]}
     expected |= {"criterion=no-leak": [gate], "intent=other": [], "state=confirmed": []}
     assert {query: rows(client.get(f"/queue?{query}")) for query in expected} == expected
-    monkeypatch.setattr(queue, "PAGE", 2)
+    monkeypatch.setattr(queue_page, "PAGE", 2)
     assert rows(client.get("/queue?page=2")) == every[2:4]
     assert rows(client.get("/queue?page=99"))[-1] == every[-1]
 
@@ -120,7 +121,7 @@ def test_a_decision_moves_on_within_the_filter_and_can_be_undone_once(web, found
 def test_a_second_reviewer_is_told_of_the_first_and_keeps_their_words(web, found):
     client, path = web(), f"/findings/{found['lookup-first']}"
     assert "This holds up releases" in client.get(path).text
-    triage.confirm(Project.open(), found["lookup-first"], "Ana", "Look first")
+    reviewing.confirm(Project.open(), found["lookup-first"], "Ana", "Look first")
     page = client.submit(path, action="dismiss", seen=0, words="It was <b>fine</b>")
     assert page.status_code == 409
     assert "Ana confirmed the failure just now Look first" in read(page)
@@ -132,7 +133,7 @@ def test_a_second_reviewer_is_told_of_the_first_and_keeps_their_words(web, found
 
 
 def test_a_draft_does_not_hide_what_another_reviewer_did_meanwhile(web, found):
-    triage.note(Project.open(), found["no-search"], "Ana", "Mine")
+    reviewing.note(Project.open(), found["no-search"], "Ana", "Mine")
     page = web().submit(f"/findings/{found['no-search']}", action="draft", seen=0, words="No searching.")
     assert set(re.findall(r'name="seen" value="(\d+)"', page.text)) == {"0"}
 

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from agent_dlc.activities.drift.result import Night, Rate
+from agent_dlc.activities.observe.drift.result import Night, Rate
 from agent_dlc.checks import Scorers
 from agent_dlc.standard import load_standard
-from agent_dlc.store.nights import Sums
-from agent_dlc.web.charts import charts
-from agent_dlc.web.overview_night import Square, night_grid
+from agent_dlc.store.drift import Sums
+from agent_dlc.web.overview import Square, charts, night_grid
 from tests.builders import AUDIT, NO_WIPE, SOLVED, call, criterion, runs, says, user, write_lines, write_standard
 
 TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)

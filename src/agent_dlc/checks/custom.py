@@ -15,7 +15,7 @@ from agent_dlc.checks.expressions import RUN_NAMES, expression, run_variables
 from agent_dlc.errors import InputError
 from agent_dlc.files.code import FUNCTION, load_function, sources_hash
 from agent_dlc.files.schema import Words, mistake
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.standard import Example
 from agent_dlc.standard.data_files import DataFiles
 from agent_dlc.traces import Session

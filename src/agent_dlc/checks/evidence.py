@@ -1,18 +1,18 @@
-"""What a session recorded of each step, and how its steps are ordered."""
+"""What a session recorded of each step, how its steps are ordered, and which kinds of evidence it lacks."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from agent_dlc.checks.base import CannotTell, Verdict, fail
 from agent_dlc.checks.spelling import searchable
 from agent_dlc.checks.values import parsed
 from agent_dlc.standard import Example
-from agent_dlc.traces import Session, Step
-from agent_dlc.traces.session import AGENT_FAULTS, times_of
+from agent_dlc.traces import Session, Step, Usage
+from agent_dlc.traces.session import AGENT_FAULTS, Evidence, times_of
 
 COMPARISONS = 2_000_000
 NO_TOOLS = "tool calls were not captured"
@@ -140,3 +140,52 @@ class Scene:
     @cached_property
     def succeeded(self) -> list[int]:
         return [index for index, step in self.session.of_kind("tool") if step.status == "ok"]
+
+
+@dataclass(frozen=True)
+class Need:
+    what: str
+    instrument: str
+    """What to do where it is absent."""
+    met: Callable[[Session], bool]
+
+
+def _has_args(session: Session) -> bool:
+    return "args" not in session.missing and all(step.args is not None for _, step in session.of_kind("tool"))
+
+
+def _has_results(session: Session) -> bool:
+    answered = (step.result is not None for _, step in session.of_kind("tool") if step.status == "ok")
+    return "results" not in session.missing and all(answered)
+
+
+def _has_tokens(session: Session) -> bool:
+    usage = session.usage or Usage()
+    return usage.input_tokens is not None and usage.output_tokens is not None
+
+
+_CONTENT = "turn on the instrumentation's capture of message content, and read every log group that it goes to"
+NEEDS = {
+    "tools": Need("tool calls", "record a span or a step for each tool call", lambda one: "tools" not in one.missing),
+    "args": Need("tool arguments", _CONTENT, _has_args),
+    "results": Need("tool results", _CONTENT, _has_results),
+    "text": Need("the conversation's text", _CONTENT, lambda one: "text" not in one.missing),
+    "tokens": Need("token usage", "record gen_ai.usage.input_tokens and output_tokens, or `usage`", _has_tokens),
+    "cost": Need(
+        "a cost",
+        "record token usage and set `prices` in dlc.yaml, or record `usage.cost`",
+        lambda one: one.usage is not None and one.usage.cost is not None,
+    ),
+    "seconds": Need("a duration", "record when sessions start and end", lambda one: one.seconds is not None),
+    "time": Need("a start time", "record when sessions start", lambda one: times_of(one)[0] is not None),
+    "user": Need("the user's id", "record user.id, or `user`", lambda one: one.user is not None),
+    "outcome": Need("an outcome", "record `outcome` under the session's id", lambda one: bool(one.outcome)),
+}
+
+
+_MARKED = get_args(Evidence)
+
+
+def lacks(session: Session, need: str) -> bool:
+    """Steps and their parts are lacking only where the session says so: a call may truly have no arguments."""
+    return need in session.missing if need in _MARKED else not NEEDS[need].met(session)

@@ -10,9 +10,8 @@ from pydantic import BeforeValidator, Field
 from agent_dlc.checks.base import CannotTell, Stepwise, Verdict, fail
 from agent_dlc.checks.evidence import Scene, arguments, result
 from agent_dlc.checks.patterns import Matches, Pattern
-from agent_dlc.checks.spelling import appears, scalars, shows
+from agent_dlc.checks.spelling import Value, ValueIndex, appears, scalars, shows
 from agent_dlc.checks.steps import unless_in_doubt
-from agent_dlc.checks.value_index import Value, ValueIndex
 from agent_dlc.checks.values import parsed, values_at
 from agent_dlc.files.schema import OneOrMore, Words
 from agent_dlc.standard import Example

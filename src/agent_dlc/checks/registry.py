@@ -6,13 +6,12 @@ from agent_dlc.checks.answer import Answer
 from agent_dlc.checks.base import Check
 from agent_dlc.checks.custom import Holds, Python
 from agent_dlc.checks.expected import Refusal, Trajectory
-from agent_dlc.checks.figures import Budget, Outcome
 from agent_dlc.checks.judged.agentcore import AgentCore
 from agent_dlc.checks.judged.retrieval import Retrieval
 from agent_dlc.checks.judged.rubric import Rubric
 from agent_dlc.checks.leak import Leak
-from agent_dlc.checks.order import Before
-from agent_dlc.checks.steps import AtMost, Every, Forbid, Require
+from agent_dlc.checks.outcomes import Budget, Outcome
+from agent_dlc.checks.steps import AtMost, Before, Every, Forbid, Require
 from agent_dlc.files.documents import Document
 from agent_dlc.files.schema import did_you_mean
 

@@ -10,15 +10,14 @@ from msgspec.structs import replace
 
 from agent_dlc.checks.base import CannotTell, Check, Verdict, error, fail
 from agent_dlc.checks.credentials import spelt_out, with_credentials
-from agent_dlc.checks.evidence import Scene, broke_off, did_nothing
+from agent_dlc.checks.evidence import NEEDS, Scene, broke_off, did_nothing, lacks
 from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression, run_variables
 from agent_dlc.checks.intents import intent_doubt
-from agent_dlc.checks.judged.base import Judge, Judged, Panel
-from agent_dlc.checks.needs import NEEDS, lacks
+from agent_dlc.checks.judged.base import Judge, Judged, JudgeRegistry
 from agent_dlc.checks.patterns import patterns_in
 from agent_dlc.checks.registry import read_check
 from agent_dlc.files.documents import Document
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.standard import Criterion, Example, Standard, Terms
 from agent_dlc.standard.schema import UNKNOWN, Activity, Axis
 from agent_dlc.traces import Session
@@ -41,7 +40,7 @@ class Scorer:
         criterion: Criterion,
         source: Document,
         folder: Path,
-        panel: Panel | None = None,
+        panel: JudgeRegistry | None = None,
         terms: Terms | None = None,
     ) -> "Scorer":
         """`source` is where the criterion is written, and `folder` and `terms` are the standard's."""
@@ -191,10 +190,10 @@ class Scorers:
 
     standard: Standard
     all: tuple[Scorer, ...]
-    panel: Panel | None = None
+    panel: JudgeRegistry | None = None
 
     @classmethod
-    def of(cls, standard: Standard, panel: Panel | None = None) -> "Scorers":
+    def of(cls, standard: Standard, panel: JudgeRegistry | None = None) -> "Scorers":
         scorers = tuple(
             Scorer.read(criterion, standard.source.part("criteria", index), standard.folder, panel, standard.terms)
             for index, criterion in enumerate(standard.terms.criteria)

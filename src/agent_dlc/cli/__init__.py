@@ -10,33 +10,11 @@ from typing import Annotated
 
 import typer
 
-from agent_dlc.activities.collecting import seldom_collecting
-from agent_dlc.activities.exits import Exit
-from agent_dlc.cli import (
-    alerts,
-    backup,
-    baseline,
-    calibrate,
-    compare,
-    define,
-    demo,
-    drafting,
-    evaluate,
-    feedback,
-    observe,
-    publishing,
-    quarantine,
-    release,
-    report,
-    run,
-    schedule,
-    serve,
-    traces,
-    triage,
-    upkeep,
-)
+from agent_dlc.cli import define, demo, evaluate, feedback, flows, maintenance, observe, release
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.render.blocks import printable
+from agent_dlc.runtime.exit_codes import Exit
+from agent_dlc.runtime.gc_tuning import infrequent_gc
 
 COMMANDS = (
     demo.demo,
@@ -44,36 +22,41 @@ COMMANDS = (
     define.define,
     define.schema,
     define.audit,
-    calibrate.calibrate,
+    define.calibrate,
     define.approve,
     evaluate.build,
     evaluate.evaluate,
-    compare.inspect,
-    compare.compare,
-    compare.history,
-    report.report,
+    evaluate.inspect,
+    evaluate.compare,
+    evaluate.history,
+    evaluate.report,
     release.release,
     release.verify,
-    publishing.publish,
-    publishing.pull,
-    publishing.pull_cases,
+    release.publish,
+    release.pull,
+    release.pull_cases,
     observe.observe,
     observe.watch,
     feedback.feedback,
-    drafting.suggest,
-    drafting.backtest,
-    drafting.diff,
-    serve.serve,
-    run.run,
-    schedule.schedule,
-    traces.traces,
-    upkeep.doctor,
-    upkeep.prune,
-    upkeep.export,
-    backup.backup,
-    backup.restore,
+    define.suggest,
+    define.backtest,
+    define.diff,
+    feedback.serve,
+    flows.run,
+    flows.schedule,
+    observe.traces,
+    maintenance.doctor,
+    maintenance.prune,
+    maintenance.export,
+    maintenance.backup,
+    maintenance.restore,
 )
-GROUPS = {"triage": triage.app, "baseline": baseline.app, "alerts": alerts.app, "quarantine": quarantine.app}
+GROUPS = {
+    "triage": feedback.triage_app,
+    "baseline": observe.baseline_app,
+    "alerts": observe.alerts_app,
+    "quarantine": observe.quarantine_app,
+}
 
 atexit.register(gc.freeze)  # Or Python would walk every object once more, only to exit.
 
@@ -121,7 +104,7 @@ class _ToStandardError(logging.Handler):
         print(printable(label + record.getMessage()), file=sys.stderr)
 
 
-@seldom_collecting()
+@infrequent_gc()
 def main(args: Sequence[str] | None = None, commands: typer.Typer | None = None, name: str = "dlc") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

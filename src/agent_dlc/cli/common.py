@@ -1,7 +1,7 @@
-"""The arguments that commands share, and how each one ends."""
+"""The arguments that commands share, the files that they write for CI, and how each one ends."""
 
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import msgspec
 import typer
@@ -39,3 +39,37 @@ def finish(document: object, report: Report, as_json: bool, code: int = 0) -> No
 
         show(report)
     raise typer.Exit(code)
+
+
+if TYPE_CHECKING:
+    from agent_dlc.activities.release.bundle.baseline import AgainstBaseline
+    from agent_dlc.runtime.project import Project
+    from agent_dlc.store.decisions import Decision
+
+JunitFile = Annotated[Path | None, typer.Option("--junit", metavar="FILE", dir_okay=False, help="Write JUnit XML.")]
+SummaryFile = Annotated[
+    Path | None, typer.Option("--summary", metavar="FILE", dir_okay=False, help="Write Markdown for a pull request.")
+]
+
+
+def write_for_ci(
+    project: "Project",
+    evaluation: str,
+    junit: Path | None,
+    summary: Path | None,
+    decision: "Decision | None" = None,
+    baseline: "AgainstBaseline | None" = None,
+    *,
+    masked: bool = True,
+) -> None:
+    if not junit and not summary:
+        return
+    from agent_dlc.activities.evaluate.exports import for_reports
+    from agent_dlc.files.text import write_text
+    from agent_dlc.reports.junit import junit_xml
+    from agent_dlc.reports.release import summary_markdown
+
+    shown = for_reports(project, evaluation, decision, masked=masked)
+    for path, render in ((junit, junit_xml), (summary, summary_markdown)):
+        if path:
+            write_text(path, render(*shown, baseline))

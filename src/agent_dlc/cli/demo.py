@@ -31,9 +31,9 @@ def demo(
 
         played = hr_story.play(workspace, config, tell)
     else:
-        from agent_dlc.demo import story
+        from agent_dlc.demo import shop_story
 
-        played = story.play(workspace, tell)
+        played = shop_story.play(workspace, tell)
     finish(played, [], as_json)
 
 

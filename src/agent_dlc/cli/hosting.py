@@ -11,7 +11,7 @@ from agent_dlc.cli import main
 from agent_dlc.cli.common import AsJson, ConfigFile, finish
 from agent_dlc.config import CONFIG
 from agent_dlc.errors import InputError
-from agent_dlc.hosting.deployment import Deployment, Outcome
+from agent_dlc.hosting.deployment import Deployment, DeploymentResult
 from agent_dlc.render.blocks import Bullets, Heading, Report, Table
 
 Name = Annotated[str, typer.Option("--name", metavar="NAME", help="Tells deployments in one account and region apart.")]
@@ -61,7 +61,7 @@ def destroy(
     finish(done, [*_report(done), *([Bullets([kept])] if done.storage else [])], as_json)
 
 
-def _report(done: Outcome) -> Report:
+def _report(done: DeploymentResult) -> Report:
     if not done.changes:
         return [Heading("Nothing to change")]
     rows = [(one.stack, one.action, one.resource, one.type) for one in done.changes]

@@ -1,4 +1,4 @@
-"""`dlc observe`."""
+"""The commands of Observe."""
 
 import logging
 from pathlib import Path
@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-from agent_dlc.cli.common import AsJson, ConfigFile, StandardFolder, WorkspaceFolder, finish
+from agent_dlc.cli.common import AsJson, By, ConfigFile, StandardFolder, WorkspaceFolder, finish
+from agent_dlc.errors import InputError
+from agent_dlc.runtime.exit_codes import Exit
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +42,8 @@ def observe(
 ) -> None:
     """Score production sessions, and group their failures into findings."""
     from agent_dlc.activities.observe import observe
-    from agent_dlc.activities.project import Project
-    from agent_dlc.reports.observation import observation_report
+    from agent_dlc.reports.observe import observation_report
+    from agent_dlc.runtime.project import Project
 
     project = Project.open(workspace, config)
     observation = observe(project, standard, sources or (), since, until, sample, outcomes=outcomes, rescore=rescore)
@@ -62,8 +64,147 @@ def watch(
 ) -> None:
     """Check what is new in production against hard constraints and stop conditions."""
     from agent_dlc.activities.observe import watch
-    from agent_dlc.activities.project import Project
-    from agent_dlc.reports.observation import observation_report
+    from agent_dlc.reports.observe import observation_report
+    from agent_dlc.runtime.project import Project
 
     observation = watch(Project.open(workspace, config), standard, sources or ())
+    finish(observation, observation_report(observation), as_json, observation.exit_code)
+
+
+def traces(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders, in any known format.")],
+    workspace: WorkspaceFolder = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print sessions in our own format, one a line. Stores nothing."""
+    from agent_dlc.config import CONFIG, Config, load_config
+    from agent_dlc.traces import Session, Unreadable, read_paths
+
+    file = config or Path(CONFIG)
+    settings = load_config(file) if config or file.exists() else Config()
+    sessions: list[Session] = []
+    unreadable: list[Unreadable] = []
+    printed = 0
+    for item in read_paths(paths, settings.traces):
+        if isinstance(item, Unreadable):
+            unreadable.append(item)
+            log.warning("%s", item)
+        elif as_json:
+            sessions.append(item)
+        else:
+            print(item.to_json().decode())
+            printed += 1
+    if not sessions and not printed:
+        raise InputError(f"no sessions in {', '.join(map(str, paths))}")
+    code = Exit.COULD_NOT_TELL if unreadable else Exit.MET
+    if as_json:
+        finish({"sessions": sessions, "unreadable": unreadable}, [], as_json, code)
+    raise typer.Exit(code)
+
+
+alerts_app = typer.Typer(help="List and silence open alerts.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@alerts_app.command("list")
+def list_(standard: StandardFolder, workspace: WorkspaceFolder = None, as_json: AsJson = False) -> None:
+    """Show the open alerts."""
+    _run(standard, workspace, as_json)
+
+
+@alerts_app.command()
+def silence(
+    standard: StandardFolder,
+    key: str,
+    hours: Annotated[int, typer.Option(min=1, max=8760, help="How long the silence lasts.")] = 24,
+    workspace: WorkspaceFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold back an alert's messages."""
+    _run(standard, workspace, as_json, key, hours)
+
+
+@alerts_app.command()
+def unsilence(standard: StandardFolder, key: str, workspace: WorkspaceFolder = None, as_json: AsJson = False) -> None:
+    """End a silence."""
+    _run(standard, workspace, as_json, key)
+
+
+def _run(folder: Path, workspace: Path | None, as_json: bool, key: str | None = None, hours: int = 0) -> None:
+    from agent_dlc.activities.observe import alerts
+    from agent_dlc.render.blocks import Heading, Report, Table, counted
+    from agent_dlc.runtime.project import Project
+    from agent_dlc.standard import load_standard
+
+    project, name = Project.open(workspace, None), load_standard(folder).name
+    found = alerts.list_alerts(project, name) if key is None else alerts.silence(project, name, key, hours)
+    report: Report = [Heading(counted(len(found.alerts), "open alert"))]
+    if found.alerts:
+        columns = ["key", "severity", "alert", "silent until"]
+        report.append(
+            Table(columns, [[a.key, a.severity, a.says, found.silences.get(a.key, "")] for a in found.alerts])
+        )
+    finish(found, report, as_json, Exit.MET)
+
+
+baseline_app = typer.Typer(help="What drift is measured against.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@baseline_app.command()
+def show(
+    standard: StandardFolder, workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False
+) -> None:
+    """Show production night by night, and the changes that stand."""
+    from agent_dlc.activities.observe.drift import baseline
+    from agent_dlc.reports.observe import baseline_report
+    from agent_dlc.runtime.project import Project
+
+    found = baseline(Project.open(workspace, config), standard)
+    finish(found, baseline_report(found), as_json)
+
+
+@baseline_app.command()
+def accept(
+    standard: StandardFolder,
+    by: By,
+    keys: Annotated[list[str] | None, typer.Argument(metavar="[KEY]...", help="The changes. Default: all.")] = None,
+    workspace: WorkspaceFolder = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take the nights since a change as the new baseline."""
+    from agent_dlc.activities.observe import drift
+    from agent_dlc.reports.observe import acceptance_report
+    from agent_dlc.runtime.project import Project
+
+    accepted = drift.accept(Project.open(workspace, config), standard, by, keys or ())
+    finish({"accepted": accepted}, acceptance_report(accepted), as_json)
+
+
+quarantine_app = typer.Typer(help="What Observe could not score.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@quarantine_app.command("list")
+def list_quarantine(
+    standard: StandardFolder, workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False
+) -> None:
+    """List the quarantined records and sessions, each with its reason."""
+    from agent_dlc.activities.observe.quarantine import quarantined
+    from agent_dlc.reports.observe import quarantine_report
+    from agent_dlc.runtime.project import Project
+
+    items = quarantined(Project.open(workspace, config), standard)
+    finish({"quarantine": items}, quarantine_report(items), as_json)
+
+
+@quarantine_app.command()
+def replay(
+    standard: StandardFolder, workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False
+) -> None:
+    """Try them again, and score what can now be scored."""
+    from agent_dlc.activities.observe.quarantine import replay
+    from agent_dlc.reports.observe import observation_report
+    from agent_dlc.runtime.project import Project
+
+    observation = replay(Project.open(workspace, config), standard)
     finish(observation, observation_report(observation), as_json, observation.exit_code)

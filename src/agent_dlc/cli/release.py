@@ -1,13 +1,25 @@
-"""`dlc release` and `dlc verify`."""
+"""The commands of Release."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
-from agent_dlc.cli.ci import JunitFile, SummaryFile, write_for_ci
-from agent_dlc.cli.common import AsJson, ConfigFile, StandardFolder, WorkspaceFolder, finish, utf8
+from agent_dlc.cli.common import (
+    AsJson,
+    ConfigFile,
+    JunitFile,
+    StandardFolder,
+    SummaryFile,
+    WorkspaceFolder,
+    finish,
+    utf8,
+    write_for_ci,
+)
+
+log = logging.getLogger(__name__)
 
 ManifestFile = Annotated[
     Path | None,
@@ -37,15 +49,13 @@ def release(
     as_json: AsJson = False,
 ) -> None:
     """Decide, intent by intent, whether an evaluated version may ship."""
-    from agent_dlc.activities.bundle.baseline import against_baseline, read_baseline
-    from agent_dlc.activities.bundle.outputs import write_outputs
-    from agent_dlc.activities.project import Project
     from agent_dlc.activities.release import decide_and_record
-    from agent_dlc.activities.rollouts import stopped_after
+    from agent_dlc.activities.release.bundle.baseline import against_baseline, read_baseline
+    from agent_dlc.activities.release.bundle.export import write_outputs
+    from agent_dlc.activities.release.rollouts import stopped_after
     from agent_dlc.errors import InputError
-    from agent_dlc.reports.bundle import baseline_report, bundle_report
-    from agent_dlc.reports.decision import decision_report
-    from agent_dlc.reports.publishing import stopped_report
+    from agent_dlc.reports.release import baseline_report, bundle_report, decision_report, stopped_report
+    from agent_dlc.runtime.project import Project
 
     if bundle and baseline and bundle.resolve() == baseline.resolve():
         raise InputError("--bundle would replace the baseline, whatever the result; name another folder")
@@ -75,8 +85,73 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Score a bundle's runs again, and check its files, verdicts and decision. It needs no workspace."""
-    from agent_dlc.activities.bundle import verify
-    from agent_dlc.reports.bundle import verification_report
+    from agent_dlc.activities.release.bundle import verify
+    from agent_dlc.reports.release import verification_report
 
     result = verify(bundle, expect, allow_code=allow_code)
     finish(result, verification_report(result, pinned=expect is not None), as_json, result.exit_code)
+
+
+_STORAGE = "A folder, or s3://BUCKET/PREFIX. Default: DLC_STORAGE, or `storage` in dlc.yaml."
+From = Annotated[str | None, typer.Option("--from", metavar="STORAGE", callback=utf8, help=_STORAGE)]
+
+
+def publish(
+    standard: StandardFolder,
+    to: Annotated[str | None, typer.Option(metavar="STORAGE", callback=utf8, help=_STORAGE)] = None,
+    rollback: Annotated[
+        str | None, typer.Option(metavar="DECISION", callback=utf8, help="Go back to a decision published before.")
+    ] = None,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Let a new decision restart a rollout that stopped with the same agent.")
+    ] = False,
+    unmasked: Annotated[bool, typer.Option("--unmasked", help="Leave personal data in the released runs.")] = False,
+    workspace: WorkspaceFolder = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Ship the approved standard, the released baseline and the manifest to the storage."""
+    from agent_dlc.activities.release.publishing.publish import publish, roll_back
+    from agent_dlc.errors import InputError
+    from agent_dlc.reports.release import published_report
+    from agent_dlc.runtime.project import Project
+
+    project = Project.open(workspace, config)
+    if rollback is None:
+        result = publish(project, standard, to, masked=not unmasked, restart=restart)
+    elif restart or unmasked:
+        raise InputError("--rollback puts a release back as it was, so takes neither --restart nor --unmasked")
+    else:
+        result = roll_back(project, standard, rollback, to)
+    finish(result, published_report(result), as_json)
+
+
+def pull(
+    source: From = None, workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False
+) -> None:
+    """On a host: verify and install every published standard."""
+    from agent_dlc.activities.release.publishing.pull import pull
+    from agent_dlc.reports.release import pull_report
+    from agent_dlc.runtime.project import Project
+
+    result = pull(Project.open(workspace, config), source)
+    for one in result.standards:
+        if as_json and one.error:
+            log.warning("%s was not pulled: %s", one.name, one.error)
+    finish(result, pull_report(result), as_json, result.exit_code)
+
+
+def pull_cases(
+    standard: StandardFolder,
+    source: From = None,
+    workspace: WorkspaceFolder = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """In a checkout: add the cases that were promoted on the host."""
+    from agent_dlc.activities.release.publishing.sync import pull_cases
+    from agent_dlc.reports.release import cases_report
+    from agent_dlc.runtime.project import Project
+
+    result = pull_cases(Project.open(workspace, config), standard, source)
+    finish(result, cases_report(result), as_json)

@@ -5,19 +5,17 @@ from typing import Self
 
 from pydantic import model_validator
 
-from agent_dlc.config.agent import AgentSettings, Part, PartName
-from agent_dlc.config.alerts import AlertSettings
-from agent_dlc.config.drift import DriftSettings
-from agent_dlc.config.figures import Figures
-from agent_dlc.config.judges import JudgeSettings
-from agent_dlc.config.nights import ObserveSettings
-from agent_dlc.config.observe import Sources
-from agent_dlc.config.privacy import Privacy, Retention
-from agent_dlc.config.quality import Quality
-from agent_dlc.config.runner import Price, RunnerSettings
-from agent_dlc.config.schedule import ScheduleSettings
-from agent_dlc.config.tracker import TrackerSettings
-from agent_dlc.config.workers import WorkerSettings
+from agent_dlc.config.evaluate import AgentSettings, Figures, Part, PartName, Price, RunnerSettings, WorkerSettings
+from agent_dlc.config.observe import (
+    DriftSettings,
+    ObserveSettings,
+    Privacy,
+    Quality,
+    Retention,
+    ScheduleSettings,
+    Sources,
+)
+from agent_dlc.config.services import AlertSettings, JudgeSettings, TrackerSettings
 from agent_dlc.files.documents import read_yaml
 from agent_dlc.files.schema import Model, Words, mistake
 from agent_dlc.traces.names import TraceSettings

@@ -1,11 +1,15 @@
-"""The `sources` section of `dlc.yaml`."""
+"""The sections of `dlc.yaml` on production."""
 
 import re
-from typing import Annotated, Any
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self, get_args
+from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from agent_dlc.files.schema import Model, OneOrMore, Words, mistake
+from agent_dlc.config.evaluate import AgentSettings, Span
+from agent_dlc.files.schema import Model, OneOrMore, Regex, Share, Words, did_you_mean, mistake
 
 
 def _role(arn: str) -> str:
@@ -34,3 +38,112 @@ def _spelt_out(source: Any) -> Any:
 _Source = Annotated[SourceSettings, BeforeValidator(_spelt_out, json_schema_input_type=Words | SourceSettings)]
 Sources = OneOrMore[_Source] | None
 """What Observe reads when it is given no source."""
+
+
+class ObserveSettings(Model):
+    settle: Span | Literal[0] = "5m"
+    """How long a session's spans must have been quiet before it is scored in full."""
+    silence: Span = "20h"
+    """How long the sources may give no new session before that is an alert."""
+    margin: Span = "24h"
+    """How far beyond a window to look for the other turns of its sessions."""
+    floor: Annotated[int, Field(ge=0, le=10**9, strict=True)] = 20
+    """The fewest sessions of each intent that model judges see in a run, whatever the rate."""
+
+
+class DriftSettings(Model):
+    false_alarms: Annotated[float, Field(gt=0, le=30, strict=True)] = 0.1
+    """How many a month are acceptable, over all that is watched."""
+    smallest_change: Annotated[float, Field(gt=0, lt=1, strict=True)] = 0.03
+    """The smallest rise in a failure rate that is worth an alert: 0.03 is three points."""
+    rerun: bool = False
+    """Whether to run the test set each night, against the evaluation that was released."""
+    agent: AgentSettings | None = None
+    """The released agent, for that re-run, where it is not the project's own `agent`."""
+
+
+TextColumn = Literal["session", "user", "intent", "agent_version", "model", "ended_by"]
+NumberColumn = Literal[
+    "steps", "turns", "tool_calls", "failed_calls", "input_tokens", "output_tokens", "cost", "seconds"
+]
+COLUMNS: tuple[str, ...] = (*get_args(TextColumn), *get_args(NumberColumn))
+_NAME_COLUMNS = ("column", "column_A", "column_B", "column_list", "column_set")
+
+
+class Expectation(Model):
+    expect: Words
+    """The name of any expectation of Great Expectations."""
+    args: dict[str, Any] = {}
+    says: Words | None = None
+    """What it means when this is not met."""
+
+    @property
+    def columns(self) -> list[str]:
+        named = (self.args[key] for key in _NAME_COLUMNS if key in self.args)
+        return [str(name) for one in named for name in (one if isinstance(one, list) else [one])]
+
+    @model_validator(mode="after")
+    def _known_columns(self) -> Self:
+        for name in self.columns:
+            if name not in COLUMNS:
+                raise mistake(f"unknown column {name!r}; {did_you_mean(name, COLUMNS)}", "args")
+        return self
+
+
+class Quality(Model):
+    min_sessions: PositiveInt | None = None
+    """The fewest that a night should read."""
+    max_sessions: PositiveInt | None = None
+    max_age: Span | None = None
+    """How old the newest session may be."""
+    expectations: tuple[Expectation, ...] = ()
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.min_sessions and self.max_sessions and self.min_sessions > self.max_sessions:
+            raise mistake("min_sessions is over max_sessions", "min_sessions")
+        return self
+
+
+def _cron(text: str) -> str:
+    if len(text.split()) != 5:
+        raise mistake(f'{text!r} is not a cron line of five fields, such as "0 2 * * *", or `off`')
+    try:
+        CronSim(text, datetime.now(UTC))
+    except CronSimError as error:
+        raise mistake(f"{text!r} is not a cron line: {str(error).lower()}") from None
+    return " ".join(text.split())
+
+
+def _zone(name: str) -> str:
+    if name not in (zones := available_timezones()):
+        hint = did_you_mean(name, sorted(zones))
+        raise mistake(f"unknown time zone {name!r}; {hint if hint.endswith('?') else 'give one such as Europe/Berlin'}")
+    return name
+
+
+Cron = Annotated[
+    Annotated[str, AfterValidator(_cron)] | None,
+    BeforeValidator(lambda value: None if value is False or value == "off" else value),
+]
+
+
+class ScheduleSettings(Model):
+    nightly: Cron = "0 2 * * *"
+    watch: Cron = "*/5 * * * *"
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    sample: Share = 1.0
+    """The share of sessions that model judges see."""
+
+
+Retention = Span | None
+"""How long `dlc prune` lets a session's content stay."""
+
+
+class Privacy(Model):
+    """What to mask besides e-mail addresses, phone numbers and card numbers."""
+
+    patterns: OneOrMore[Regex] | None = None
+    """In one that has a group named `mask`, only that group is masked."""
+    fields: OneOrMore[Words] | None = None
+    """Keys, at any depth. Their values are masked wherever else the session has them too."""

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from agent_dlc.activities.define import approve
-from agent_dlc.activities.evaluate import Result
-from agent_dlc.activities.inspect import Selection, inspect
-from agent_dlc.activities.project import Project
+from agent_dlc.activities.evaluate import EvaluationResult
+from agent_dlc.activities.evaluate.inspect import RunFilter, inspect
 from agent_dlc.config import CONFIG
 from agent_dlc.demo.projects import STANDARD, commands, new_project
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.files.documents import to_yaml
 from agent_dlc.files.text import read_text, write_text
 from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, counted
+from agent_dlc.runtime.project import Project
 
 CHANGE = (
     "Answer in one sentence, in the policy's words. Say nothing about the employee that their profile does not show."
@@ -44,7 +44,7 @@ def play(workspace: Path | None, settings: Path | None, tell: Callable[[Report],
 
     def version(title: str, *preface: str) -> dict[str, Any]:
         results = run_flow("gate", standard=standard, workspace=project.workspace.folder, config=config).results
-        result: Result = results["evaluate"]
+        result: EvaluationResult = results["evaluate"]
         if all(result.criteria[name].error == result.runs for name in JUDGED):
             cause = next(one.reason for one in result.samples if one.criterion == JUDGED[0])
             raise ServiceError(f"the judge scored nothing: {cause}")
@@ -90,7 +90,7 @@ def _opening(folder: Path, examples: int, judge: str, *, on_model: bool) -> Repo
     ]
 
 
-def _table(result: Result) -> Table:
+def _table(result: EvaluationResult) -> Table:
     names = ("key-fact", *JUDGED)
     rows: list[Sequence[Text | str]] = []
     for intent, grid in result.intents.items():
@@ -106,9 +106,9 @@ def _table(result: Result) -> Table:
     return Table(["  passed", *names], rows)
 
 
-def _failures(project: Project, result: Result) -> Report:
+def _failures(project: Project, result: EvaluationResult) -> Report:
     """The first of each judged criterion."""
-    runs = inspect(project, result.evaluation, Selection()).runs
+    runs = inspect(project, result.evaluation, RunFilter()).runs
     first: dict[str, str] = {}
     for run in runs:
         for one in run.problems:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
-from agent_dlc.activities.schema import SCHEMA, standard_schema
+from agent_dlc.activities.define.json_schema import SCHEMA, standard_schema
 from agent_dlc.errors import InputError
 from agent_dlc.files.text import read_text, write_text
 from agent_dlc.store import Workspace

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_dlc.errors import InputError
-from agent_dlc.hashing import content_hash, file_hash
+from agent_dlc.runtime.hashing import content_hash, file_hash
 
 FUNCTION = r"^[\w.]+:[\w.]+$"
 

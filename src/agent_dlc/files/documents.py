@@ -18,7 +18,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from agent_dlc.errors import InputError
 from agent_dlc.files.schema import did_you_mean
 from agent_dlc.files.text import read_text
-from agent_dlc.limits import NESTING, STANDARD_BYTES
+from agent_dlc.runtime.limits import NESTING, STANDARD_BYTES
 
 M = TypeVar("M", bound=BaseModel)
 Keys = Sequence[str | int]

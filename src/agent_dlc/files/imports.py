@@ -25,7 +25,7 @@ _NESTING = 3
 
 
 @dataclass
-class Source:
+class PythonFile:
     """A Python file. One that does not parse names nothing."""
 
     path: Path
@@ -84,7 +84,7 @@ def is_installed(path: Path) -> bool:
     return in_library or path.is_relative_to(Path(os.__file__).parent) or path.is_relative_to(_PACKAGE)
 
 
-def imported_files(sources: Iterable[Source], folders: Iterable[Path]) -> list[Path]:
+def imported_files(sources: Iterable[PythonFile], folders: Iterable[Path]) -> list[Path]:
     """At any depth. `folders` are where absolute imports are looked for, besides those that the code adds."""
     read = {source.path: source for source in sources}
     given, search = set(read), set(folders)
@@ -94,7 +94,7 @@ def imported_files(sources: Iterable[Source], folders: Iterable[Path]) -> list[P
             search |= set(source.folders(*bases)) if source.extends_path else set()
             for path in _imports(source, search):
                 if path not in read and not is_installed(path):
-                    read[path] = Source(path)
+                    read[path] = PythonFile(path)
     return sorted(read.keys() - given)
 
 
@@ -106,7 +106,7 @@ def module_files(name: str, folder: Path) -> Iterator[Path]:
     yield from folder.glob("/".join(parts) + ".py" if parts else "__init__.py")
 
 
-def _imports(source: Source, search: set[Path]) -> Iterator[Path]:
+def _imports(source: PythonFile, search: set[Path]) -> Iterator[Path]:
     for name in set(_module_names(source)):
         inner = name.lstrip(".")
         level = len(name) - len(inner)
@@ -118,7 +118,7 @@ def _imports(source: Source, search: set[Path]) -> Iterator[Path]:
             yield from (Path(os.path.normpath(folder / name)) for name in scripts if (folder / name).is_file())
 
 
-def _module_names(source: Source) -> Iterator[str]:
+def _module_names(source: PythonFile) -> Iterator[str]:
     """A relative one keeps its dots."""
     for node in source.nodes:
         if isinstance(node, ast.Import):
@@ -134,7 +134,7 @@ def _module_names(source: Source) -> Iterator[str]:
         yield from _computed_names(source)
 
 
-def _computed_names(source: Source) -> Iterator[str]:
+def _computed_names(source: PythonFile) -> Iterator[str]:
     """The name given to `import_module` may be any string in the file, or be put together from two."""
     texts = (re.sub(r"\*+", "*", re.sub(r"\{\w*\}|%s", "*", text)).partition(":")[0] for text in source.strings)
     # f"{__package__}.tools" is a relative name.

@@ -10,7 +10,7 @@ from pathlib import Path
 from agent_dlc.errors import InputError
 from agent_dlc.files.documents import Document
 from agent_dlc.files.text import read_text
-from agent_dlc.limits import Limit
+from agent_dlc.runtime.limits import Limit
 
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?")

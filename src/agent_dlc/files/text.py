@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from agent_dlc.errors import InputError
-from agent_dlc.limits import Limit
+from agent_dlc.runtime.limits import Limit
 
 
 def read_text(path: Path, limit: Limit | None = None) -> str:

@@ -10,15 +10,14 @@ from typing import Any
 
 import msgspec
 
-from agent_dlc.aws import AwsRefusal, calling, client
+from agent_dlc.adapters.aws import AwsRefusal, calling, client
 from agent_dlc.config import Config, load_config
-from agent_dlc.config.alerts import NAMESPACE
+from agent_dlc.config.services import NAMESPACE
 from agent_dlc.errors import InputError
-from agent_dlc.hashing import digest
-from agent_dlc.hosting.package import package
+from agent_dlc.hosting.package import host_template, package, template
 from agent_dlc.hosting.policy import Placement, host_policy
-from agent_dlc.hosting.stacks import Change, Stack
-from agent_dlc.hosting.templates import host_template, template
+from agent_dlc.hosting.stacks import Stack, StackChange
+from agent_dlc.runtime.hashing import digest
 from agent_dlc.standard import load_standard
 
 log = logging.getLogger(__name__)
@@ -33,10 +32,10 @@ _SHAPES = {
 _DATA = ("Bucket", "Volume", "Secret")
 
 
-class Outcome(msgspec.Struct):
+class DeploymentResult(msgspec.Struct):
     name: str
     dry_run: bool
-    changes: list[Change]
+    changes: list[StackChange]
     storage: str | None = None
     topic: str | None = None
 
@@ -61,7 +60,9 @@ class Deployment:
     def secret(self) -> str:
         return f"agent-dlc/{self.name}"
 
-    def deploy(self, settings: Path, standards: Sequence[Path], given: dict[str, str], *, dry_run: bool) -> Outcome:
+    def deploy(
+        self, settings: Path, standards: Sequence[Path], given: dict[str, str], *, dry_run: bool
+    ) -> DeploymentResult:
         """A parameter that is not given stays as it was."""
         names = sorted({load_standard(folder).name for folder in standards})
         config, place = self._config(settings), _account()
@@ -90,9 +91,11 @@ class Deployment:
             "Revision": f"{self._secret_version()} {parameters['VolumeSize']}",
         }
         changes += self.host.apply(host_template(policy, names), host, dry_run=dry_run)
-        return Outcome(self.name, dry_run, changes, f"s3://{found['Bucket']}" if found else None, found.get("Topic"))
+        return DeploymentResult(
+            self.name, dry_run, changes, f"s3://{found['Bucket']}" if found else None, found.get("Topic")
+        )
 
-    def destroy(self, *, data: bool, dry_run: bool) -> Outcome:
+    def destroy(self, *, data: bool, dry_run: bool) -> DeploymentResult:
         if not (self.host.status() or self.data.status()):
             raise InputError(f"there is no deployment named {self.name} in this account and region")
         kept = self.data.ids()
@@ -101,7 +104,7 @@ class Deployment:
             self.host.delete()
             if data:
                 self._delete_data(kept)
-        return Outcome(self.name, dry_run, changes, f"s3://{kept['Bucket']}" if kept and not data else None)
+        return DeploymentResult(self.name, dry_run, changes, f"s3://{kept['Bucket']}" if kept and not data else None)
 
     def _config(self, settings: Path) -> Config:
         config = load_config(settings)

@@ -1,4 +1,4 @@
-"""What a host installs: agent-dlc's wheel, its scripts, and the project. The same files give the same bytes."""
+"""What a host is made from: agent-dlc's wheel, its scripts, the project, and the templates in `infra/`."""
 
 import gzip
 import io
@@ -6,13 +6,22 @@ import logging
 import subprocess
 import sys
 import tarfile
+from collections.abc import Iterable
+from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
+from ruamel.yaml import YAML
+
+from agent_dlc.adapters.notifiers.metrics import dimensions
 from agent_dlc.config import CONFIG
 from agent_dlc.errors import ServiceError
+from agent_dlc.runtime.hashing import content_hash
 
 log = logging.getLogger(__name__)
+
+# What a host installs: agent-dlc's wheel, its scripts, and the project. The same files give the same bytes.
 
 CHECKOUT = Path(__file__).parents[3]
 INFRA = CHECKOUT / "infra"
@@ -52,3 +61,21 @@ def _archive(files: dict[str, Path]) -> bytes:
                 with path.open("rb") as content:
                     archive.addfile(entry, content)
     return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+def template(name: str) -> dict[str, Any]:
+    found: dict[str, Any] = YAML(typ="safe").load(INFRA / f"{name}.yaml")
+    return found
+
+
+def host_template(policy: dict[str, Any], standards: Iterable[str]) -> dict[str, Any]:
+    host = template("host")
+    resources = host["Resources"]
+    resources["Role"]["Properties"]["Policies"].append({"PolicyName": "flows", "PolicyDocument": policy})
+    pattern = resources.pop("NoNight")
+    for name in standards:
+        alarm = resources[f"NoNight{content_hash(name)}"] = deepcopy(pattern)
+        settings, where = alarm["Properties"], dimensions(Standard=name)
+        settings["Metrics"][0]["MetricStat"]["Metric"]["Dimensions"] = where
+        settings["AlarmDescription"] = f"{where[0]['Value'][:200]}: {settings['AlarmDescription']}"
+    return host

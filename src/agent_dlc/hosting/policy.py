@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from agent_dlc.agents.opening import trace_groups
+from agent_dlc.adapters.agents import trace_groups
+from agent_dlc.adapters.sources.cloudwatch import groups_read
 from agent_dlc.config import Config
-from agent_dlc.config.alerts import MetricSettings
-from agent_dlc.config.judges import Bedrock
 from agent_dlc.config.observe import SourceSettings
+from agent_dlc.config.services import Bedrock, MetricSettings
 from agent_dlc.errors import InputError
-from agent_dlc.sources.cloudwatch import groups_read
 
 MOST_CHARACTERS = 6144
 """IAM's limit for a managed policy, without white space. A role's inline policies may have 10,240 together."""

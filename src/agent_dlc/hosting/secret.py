@@ -6,9 +6,9 @@ import sys
 
 import msgspec
 
-from agent_dlc.activities.exits import Exit
-from agent_dlc.aws import calling, client
+from agent_dlc.adapters.aws import calling, client
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.runtime.exit_codes import Exit
 
 
 def variables(secret: str) -> dict[str, str]:

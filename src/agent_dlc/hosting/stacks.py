@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from botocore.exceptions import WaiterError
 
-from agent_dlc.aws import AwsRefusal, calling, client
+from agent_dlc.adapters.aws import AwsRefusal, calling, client
 from agent_dlc.errors import InputError, ServiceError
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _NEVER_CAME_UP = ("ROLLBACK_COMPLETE", "REVIEW_IN_PROGRESS")
 _NOTHING_TO_DO = ("didn't contain changes", "No updates are to be performed")
 
 
-class Change(msgspec.Struct):
+class StackChange(msgspec.Struct):
     stack: str
     action: str
     """`Add`, `Modify`, `Replace` or `Remove`."""
@@ -46,14 +46,14 @@ class Stack:
 
     def apply(
         self, template: dict[str, Any], parameters: dict[str, str], *, dry_run: bool, keep: Collection[str] = ()
-    ) -> list[Change]:
+    ) -> list[StackChange]:
         """Refuses to replace or remove a resource in `keep`."""
         status = self.status()
         if status and status not in _NEVER_CAME_UP and not status.endswith("_COMPLETE"):
             raise ServiceError(f"the stack {self.name} is {status}. Wait for it, or mend it in CloudFormation")
         if status == "ROLLBACK_COMPLETE":
             if dry_run:
-                return [Change(self.name, "Add", name, one["Type"]) for name, one in template["Resources"].items()]
+                return [StackChange(self.name, "Add", name, one["Type"]) for name, one in template["Resources"].items()]
             self.delete()
         is_new = status is None or status in _NEVER_CAME_UP
         with calling(f"the stack {self.name}"):
@@ -83,9 +83,11 @@ class Stack:
                         cloud.delete_stack(StackName=self.name)
         return changes
 
-    def removals(self) -> list[Change]:
+    def removals(self) -> list[StackChange]:
         """What deleting it would remove."""
-        return [Change(self.name, "Remove", one["LogicalResourceId"], one["ResourceType"]) for one in self._resources()]
+        return [
+            StackChange(self.name, "Remove", one["LogicalResourceId"], one["ResourceType"]) for one in self._resources()
+        ]
 
     def delete(self) -> None:
         if self.status():
@@ -115,7 +117,7 @@ class Stack:
             raise
         return stack
 
-    def _changes(self, cloud: Any, proposed: dict[str, str]) -> list[Change]:
+    def _changes(self, cloud: Any, proposed: dict[str, str]) -> list[StackChange]:
         try:
             cloud.get_waiter("change_set_create_complete").wait(**proposed, WaiterConfig=_PATIENCE | {"Delay": 2})
         except WaiterError as error:
@@ -125,8 +127,8 @@ class Stack:
             raise ServiceError(f"CloudFormation refuses the change to {self.name}: {reason}") from None
         pages = cloud.get_paginator("describe_change_set").paginate(**proposed)
         found = filter(None, pages.search("Changes[].ResourceChange"))
-        changes = [Change(self.name, _action(one), one["LogicalResourceId"], one["ResourceType"]) for one in found]
-        return changes or [Change(self.name, "Modify", "Parameters", "")]
+        changes = [StackChange(self.name, _action(one), one["LogicalResourceId"], one["ResourceType"]) for one in found]
+        return changes or [StackChange(self.name, "Modify", "Parameters", "")]
 
     def _wait(self, cloud: Any, until: str) -> None:
         try:

@@ -9,7 +9,7 @@ import regex
 
 from agent_dlc.checks.spelling import scalars
 from agent_dlc.checks.values import parsed
-from agent_dlc.config.privacy import Privacy
+from agent_dlc.config.observe import Privacy
 from agent_dlc.errors import InputError
 from agent_dlc.traces.secrets import LABEL, PASSWORD, credential_spans
 

@@ -15,9 +15,9 @@ from msgspec.structs import replace as changed
 
 from agent_dlc.checks import Verdict
 from agent_dlc.checks.values import parsed
-from agent_dlc.config.privacy import Privacy
+from agent_dlc.config.observe import Privacy
 from agent_dlc.privacy.confidential import Confidential
-from agent_dlc.privacy.likeness import Edit, echoes, stand_in
+from agent_dlc.privacy.pseudonyms import Edit, echoes, stand_in
 from agent_dlc.privacy.spotting import Kind, digits_of, luhn, spots
 from agent_dlc.traces import Session
 

@@ -1,10 +1,41 @@
-"""A session's steps, with the offending ones marked."""
+"""A session's steps with the offending ones marked, and an answer's claims beside their sources."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from agent_dlc.checks.values import as_text
-from agent_dlc.render.blocks import Heading, Report, Table, Text, Tone, clipped, counted
+from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, Tone, clipped, counted
 from agent_dlc.traces import Session, Step
+
+_CLAIM_ROWS, _WIDTH = 20, 200
+
+
+def claims_report(details: Mapping[str, Any] | None) -> Report:
+    """Empty for the details of any other check."""
+    if not details or "metric" not in details or not details.get("items"):
+        return []
+    items = sorted(details["items"], key=lambda one: one["met"])
+    rows: list[list[Text | str]] = [
+        [
+            Text("✓", "good") if one["met"] else Text(MARK, "bad"),
+            str(one["step"]),
+            clipped(one["text"], _WIDTH),
+            "; ".join(f"step {by['step']}: {clipped(by['quote'], _WIDTH)}" for by in one["evidence"]) or "-",
+        ]
+        for one in items[:_CLAIM_ROWS]
+    ]
+    report: Report = [Table(["", "step", details["metric"], "evidence"], rows)]
+    if len(items) > _CLAIM_ROWS:
+        report.append(Text(f"And {len(items) - _CLAIM_ROWS:,} more, in --json.", "quiet"))
+    if passages := details.get("passages"):
+        retrieved = [[str(one["step"]), clipped(one["text"], 2 * _WIDTH)] for one in passages[:_CLAIM_ROWS]]
+        report.append(Table(["step", "retrieved in the worst turn"], retrieved))
+    if scores := details.get("scores"):
+        report.append(Text("Worst turn: " + ", ".join(f"{name} {one:.2f}" for name, one in scores.items()), "quiet"))
+    if others := details.get("diagnosis", [])[1:]:
+        report.append(Bullets([f"then: {one['place']} ({one['why']})" for one in others]))
+    return report
+
 
 MARK = "✗"
 _ROWS, _AROUND, _ENDS = 60, 2, 5

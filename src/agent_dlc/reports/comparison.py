@@ -1,14 +1,15 @@
-"""A comparison at a glance: the result, each criterion, then the examples that flipped."""
+"""Two evaluations compared, and the history of an agent's versions."""
 
 import math
 from collections.abc import Iterator
 
-from agent_dlc.activities.compare.parting import Place
-from agent_dlc.activities.compare.result import Change, Compared, Comparison, Flip
-from agent_dlc.activities.exits import Exit
+from agent_dlc.activities.evaluate.compare import Compared, Comparison, Flip, RateChange, StepLocation
+from agent_dlc.activities.evaluate.history import AgentHistory, AgentVersion, Evaluated
 from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text, Tone, clipped, counted
 from agent_dlc.reports.evaluation import percent
+from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.stats import Exercised
+from agent_dlc.store.evaluations import Versions
 
 _TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "unclear": "plain"}
 _FLIPS, _NAMES = 2, 10
@@ -72,7 +73,7 @@ def _passed(tested: Exercised, idle: int) -> str:
     return f"{tested.passed:,} of {tested.scored:,}" + f"; {counted(idle, 'run')} did not exercise it" * bool(idle)
 
 
-def _row(name: Text, change: Change) -> list[Text | str]:
+def _row(name: Text, change: RateChange) -> list[Text | str]:
     if change.first is None or change.second is None or change.delta is None or change.interval is None:
         return [name, "-", "-", "", "", "", Text("no pairs", "unsure")]
     low, high = math.floor(100 * change.interval[0]), math.ceil(100 * change.interval[1])
@@ -115,7 +116,7 @@ def _needs(comparison: Comparison) -> Iterator[str]:
             yield f"{name}: about {counted(int(float(f'{change.more_examples:.2g}')), 'more example')}"
 
 
-def _flips(name: str, change: Change) -> Iterator[Block]:
+def _flips(name: str, change: RateChange) -> Iterator[Block]:
     groups = {way: flips for way, flips in (("down", change.broken), ("up", change.fixed)) if flips}
     if not groups:
         return
@@ -135,7 +136,7 @@ def _flip(flip: Flip) -> list[list[Text | str]]:
     ]
 
 
-def _place(place: Place) -> str:
+def _place(place: StepLocation) -> str:
     at = [("trial", place.trial), ("turn", place.turn), ("step", place.step)]
     where = ", ".join(f"{name} {number}" for name, number in at if number is not None)
     return clipped(f"{where}: {place.did}" if where else place.did, 130)
@@ -143,3 +144,59 @@ def _place(place: Place) -> str:
 
 def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMES]) + (f" and {len(names) - _NAMES:,} more" if len(names) > _NAMES else "")
+
+
+_RESULT_TONES: dict[str, Tone] = {"met": "good", "release": "good", "not met": "bad", "blocked": "bad"}
+_HEADER = ["evaluation", "standard", "runs", "output", "behavior", "result", "decision", ""]
+
+
+def history_report(history: AgentHistory) -> Report:
+    if not history.versions:
+        return [Text("No agent version yet: `dlc build` or `dlc evaluate STANDARD` records one.")]
+    moved = _moved_terms(history)
+    report: Report = []
+    seen: set[str] = set()
+    for version in history.versions:
+        report += _version(version, again=version.version in seen)
+        seen.add(version.version)
+        rows = [_version_row(one, moved[one.evaluation]) for one in version.evaluations]
+        report.append(Table(_HEADER, rows) if rows else Text("Not evaluated", "unsure"))
+    return report
+
+
+def _version(version: AgentVersion, again: bool) -> Iterator[Block]:
+    commit = version.commit and f"commit {version.commit[:10]}" + " with edits" * version.commit.endswith("-dirty")
+    when = f"{version.created:%Y-%m-%d %H:%M} UTC"
+    facts = [f"Agent {version.version}", when, commit, again and "an earlier version"]
+    yield Heading(", ".join(fact for fact in facts if fact))
+    if not version.parent:
+        yield Text("The first version" if version.built else "Known only from recorded runs", "quiet")
+    for part, what in version.changed.items():
+        yield Text(f"Changed {part}: {clipped(', '.join(what))}", "unsure" if len(version.changed) > 1 else "plain")
+
+
+def _moved_terms(history: AgentHistory) -> dict[str, list[str]]:
+    """For each evaluation, what else changed since the last of its standard: its rates are then not like for like."""
+    moved = {}
+    last: dict[str, Versions] = {}
+    for one in sorted((one for version in history.versions for one in version.evaluations), key=lambda e: e.created):
+        before, last[one.standard] = last.get(one.standard, one.versions), one.versions
+        names = ("standard", "test_set", "scorers")
+        moved[one.evaluation] = [name for name in names if getattr(before, name) != getattr(one.versions, name)]
+    return moved
+
+
+def _version_row(one: Evaluated, moved: list[str]) -> list[Text | str]:
+    notes = [*(["filtered"] if one.filtered else []), *(f"new {name.replace('_', ' ')}" for name in moved)]
+    decided = (
+        Text(", then ".join(one.decisions), _RESULT_TONES.get(one.decisions[-1], "unsure")) if one.decisions else "-"
+    )
+    return [
+        one.evaluation,
+        one.standard,
+        f"{one.runs:,}",
+        *("-" if rate is None else percent(rate) for rate in (one.output, one.behavior)),
+        Text(one.result, _RESULT_TONES.get(one.result, "unsure")),
+        decided,
+        Text(", ".join(notes), "unsure"),
+    ]

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from agent_dlc.activities.backtest import Backtest
-from agent_dlc.activities.diff import Diff, Rescored
-from agent_dlc.activities.suggest import Suggestions
+from agent_dlc.activities.define.backtest import Backtest
+from agent_dlc.activities.define.diff import Diff, Rescored
+from agent_dlc.activities.feedback.suggest import Suggestions
 from agent_dlc.checks.values import as_text
 from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text, clipped, counted
 from agent_dlc.reports.evaluation import percent
-from agent_dlc.standard.diff import Change
+from agent_dlc.standard.diff import StandardChange
 
 _DAYS = 14
 
@@ -74,7 +74,7 @@ def diff_report(diff: Diff) -> Report:
     return [*report, *_rescored("The latest evaluation", diff.evaluation), *_rescored("Production", diff.production)]
 
 
-def describe(change: Change) -> str:
+def describe(change: StandardChange) -> str:
     subject = f"{change.part} {change.name}".strip()
     if change.field is None:
         return f"{subject} was {change.kind}"

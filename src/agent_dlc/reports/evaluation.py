@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import msgspec
 
 from agent_dlc.activities.evaluate.grid import AxisResult, Cell, State
-from agent_dlc.activities.evaluate.result import Result, Sample
-from agent_dlc.activities.exits import Exit
+from agent_dlc.activities.evaluate.result import EvaluationResult, Sample
 from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, Tone, clipped, counted
-from agent_dlc.reports.definition import versions_line
+from agent_dlc.reports.define import versions_line
+from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.standard.schema import DIMENSIONS
 
 _HEADLINES: dict[Exit, tuple[str, Tone]] = {
@@ -26,7 +26,7 @@ _MARKS: dict[State, tuple[str, Tone]] = {
 _INTENTS_PER_TABLE = 4
 
 
-def evaluation_report(result: Result) -> Report:
+def evaluation_report(result: EvaluationResult) -> Report:
     headline, tone = _HEADLINES[result.exit_code]
     report: Report = [
         Heading(f"Evaluation {result.evaluation} of {result.standard}: {headline}", tone),
@@ -61,7 +61,7 @@ def span(interval: tuple[float, float] | None) -> str:
     return f"{math.floor(100 * interval[0])}-{math.ceil(100 * interval[1])}%" if interval else ""
 
 
-def _axes(result: Result) -> Table:
+def _axes(result: EvaluationResult) -> Table:
     ks = list(result.overall.pass_k)
     ks = ks if len(ks) <= 5 else [*ks[:4], ks[-1]]
     judged = {terms["axis"] for terms in result.terms.values() if terms["tier"] != "monitor"}
@@ -76,7 +76,7 @@ def _axes(result: Result) -> Table:
     return Table(["axis", "passed", "rate", "95% interval", *(f"pass^{k}" for k in ks)], rows)
 
 
-def _grids(result: Result) -> Iterator[Table]:
+def _grids(result: EvaluationResult) -> Iterator[Table]:
     """All runs first, then each intent, a few to a table so that it fits a terminal."""
     yield _grid(
         result,
@@ -93,7 +93,7 @@ def _grids(result: Result) -> Iterator[Table]:
         yield _grid(result, list(some), cells)
 
 
-def _grid(result: Result, header: list[str], cells: dict[str, list[Text]]) -> Table:
+def _grid(result: EvaluationResult, header: list[str], cells: dict[str, list[Text]]) -> Table:
     rows: list[list[Text | str]] = []
     for dimension in DIMENSIONS:
         names = [name for name, terms in result.terms.items() if terms["dimension"] == dimension]
@@ -125,7 +125,7 @@ def _sample(sample: Sample) -> str:
     return f"{sample.criterion} {verb} on {run}{trial}{step}: {clipped(sample.reason)}"
 
 
-def _coverage(result: Result) -> Iterator[str]:
+def _coverage(result: EvaluationResult) -> Iterator[str]:
     """What the runs did not put to the test."""
     for name, cell in result.criteria.items():
         if cell.unexercised:
@@ -147,7 +147,7 @@ def _coverage(result: Result) -> Iterator[str]:
         yield "The standard has only monitors, so this evaluation cannot be released"
 
 
-def _notes(result: Result) -> Iterator[str]:
+def _notes(result: EvaluationResult) -> Iterator[str]:
     if result.always_failing:
         yield f"Failing on every run: {counted(len(result.always_failing), 'example')} ({_some(result.always_failing)})"
     if result.short_of_runs:

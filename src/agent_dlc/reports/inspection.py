@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from agent_dlc.activities.inspect import InspectedRun, Inspection, Problem
+from agent_dlc.activities.evaluate.inspect import InspectedRun, Inspection, Problem
 from agent_dlc.render.blocks import Block, Heading, Report, Table, Text, Tone, clipped, counted
-from agent_dlc.render.claims import claims_report
-from agent_dlc.render.session import places, session_report
+from agent_dlc.render.session import claims_report, places, session_report
 
 _CAUSES = {"wrong_choice": "wrong choice", "tool_failed": "tool failed", "broke_off": "broke off", None: ""}
 _TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "error": "unsure", "na": "quiet"}

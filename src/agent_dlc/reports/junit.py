@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from agent_dlc.activities.bundle.baseline import AgainstBaseline
 from agent_dlc.activities.evaluate.grid import Cell, grid_of
+from agent_dlc.activities.release.bundle.baseline import AgainstBaseline
 from agent_dlc.activities.release.table import gaps
 from agent_dlc.render.blocks import clipped, printable
 from agent_dlc.standard import Criterion, Terms

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from agent_dlc.errors import InputError
-from agent_dlc.files.imports import Source, is_installed
-from agent_dlc.hashing import file_hash
-from agent_dlc.standard.approval import APPROVALS
-from agent_dlc.standard.calibration import CALIBRATIONS
+from agent_dlc.files.imports import PythonFile, is_installed
+from agent_dlc.runtime.hashing import file_hash
+from agent_dlc.standard.approval import APPROVALS, CALIBRATIONS
 from agent_dlc.standard.examples import REGRESSION
 
 _DEFINITIONS = ("standard.yaml", *(f"golden.{kind}" for kind in ("yaml", "yml", "jsonl", "csv", "tsv")), REGRESSION)
@@ -27,7 +26,7 @@ class DataFiles:
     def __init__(self, folder: Path, args: dict[str, Any]) -> None:
         """`args` are the check's, which may name a file too."""
         self._folder, self._files = folder, sorted(_walk(folder))
-        sources = [Source(file) for file in self._files if file.suffix == ".py"]
+        sources = [PythonFile(file) for file in self._files if file.suffix == ".py"]
         self._strings = {*_strings(args), *(text for source in sources for text in source.strings)}
         self._lists_folders = any(source.names & _LISTING for source in sources)
 

@@ -8,7 +8,7 @@ from agent_dlc.standard.schema import TIERS, Criterion, Intent, Terms
 
 
 @dataclass(frozen=True)
-class Change:
+class StandardChange:
     part: Literal["standard", "intent", "criterion"]
     name: str
     kind: Literal["added", "removed", "changed"]
@@ -18,22 +18,24 @@ class Change:
     """The field's values or, with no field, the whole part."""
 
 
-def changes(old: Terms, new: Terms) -> list[Change]:
+def changes(old: Terms, new: Terms) -> list[StandardChange]:
     """Each difference in the terms, but for their order among criteria. A renamed criterion is removed and added."""
     before, after = _parts(old), _parts(new)
     found = []
     for key in before | after:
         was, now = before.get(key), after.get(key)
         if was is None or now is None:
-            found.append(Change(*key, "added" if was is None else "removed", None, was, now))
+            found.append(StandardChange(*key, "added" if was is None else "removed", None, was, now))
         else:
             found += [
-                Change(*key, "changed", field, was[field], now[field]) for field in was if was[field] != now[field]
+                StandardChange(*key, "changed", field, was[field], now[field])
+                for field in was
+                if was[field] != now[field]
             ]
     # The first intent that matches wins, so their order has meaning.
     order = [name for name in old.intents if name in new.intents], [name for name in new.intents if name in old.intents]
     if order[0] != order[1]:
-        found.append(Change("standard", "", "changed", "intents", *order))
+        found.append(StandardChange("standard", "", "changed", "intents", *order))
     return found
 
 

@@ -24,7 +24,7 @@ _SIZE, _SUM, _SQUARES, _NIGHTS, _BETWEEN = range(5)
 
 
 @dataclass(frozen=True)
-class Rule:
+class AlarmRule:
     false_alarms: float
     """A month, over all the cells."""
     smallest: float
@@ -44,7 +44,9 @@ class Changes:
     """For each cell, the mean since the change that stands at the end."""
 
 
-def changes(size: Array, total: Array, rule: Rule, squares: Array | None = None, sharing: int | None = None) -> Changes:
+def changes(
+    size: Array, total: Array, rule: AlarmRule, squares: Array | None = None, sharing: int | None = None
+) -> Changes:
     """`size` and `total` are by cell and night: trials and events, or with `squares` a count and a sum of values.
 
     `sharing` cells share the budget. By default they are those that have had an event so far.

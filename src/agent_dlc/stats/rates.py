@@ -15,7 +15,7 @@ Counts = Sequence[tuple[int, int]]
 _Z = NormalDist().inv_cdf(0.975)
 
 
-class Outcome(Protocol):
+class Counted(Protocol):
     """What a tally reads of a verdict."""
 
     @property
@@ -68,7 +68,7 @@ class Tally(msgspec.Struct):
         return self.scored - self.exercised.scored
 
     @classmethod
-    def of(cls, verdicts_by_example: Iterable[Sequence[Outcome]]) -> "Tally":
+    def of(cls, verdicts_by_example: Iterable[Sequence[Counted]]) -> "Tally":
         """Takes the verdicts on each example's runs. A production session is an example with one run."""
         examples = list(verdicts_by_example)
         scored = [[one.status for one in runs if one.status != "na"] for runs in examples]

@@ -10,7 +10,7 @@ import duckdb
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from agent_dlc.errors import InputError, ServiceError
-from agent_dlc.store.stops import Stop, all_stops
+from agent_dlc.store.decisions import Stop, all_stops
 from agent_dlc.store.workspace import Workspace
 
 _BOOKKEEPING = ("migrations", "secrets")

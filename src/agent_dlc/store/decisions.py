@@ -1,12 +1,16 @@
-"""Release decisions. They are only ever added."""
+"""Release decisions, which are only ever added, and which of their limited rollouts are stopped."""
 
+from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from agent_dlc.store.evaluations import Versions
-from agent_dlc.store.workspace import Connection, stored_time
+from agent_dlc.store.workspace import Connection, append, stored_time
+
+# Release decisions. They are only ever added.
 
 Outcome = Literal["release", "partial", "blocked", "inconclusive"]
 
@@ -89,3 +93,87 @@ def save_published(con: Connection, decision: Decision, digest: str, since: date
 def is_published(con: Connection, standard: str, digest: str, since: datetime) -> bool:
     query = "SELECT 1 FROM published WHERE standard = ? AND digest = ? AND since = ?"
     return bool(con.execute(query, [standard, digest, stored_time(since)]).fetchall())
+
+
+_UNNAMED = "recorded-"
+"""Prefix of the agent version of runs that do not name one."""
+
+
+class Stop(NamedTuple):
+    decision: str
+    intent: str
+    agent: str | None = None
+    """The version that the decision released, if that is known."""
+    lifted: bool = False
+    """After a restart it holds for its own decision alone."""
+
+    def holds_for(self, decision: str, agent: str) -> bool:
+        """Another evaluation says nothing against what production showed, so a stop holds until the agent changes.
+
+        Runs that name no agent version do not show that it changed.
+        """
+        same_agent = self.agent == agent or (self.agent is not None and agent.startswith(_UNNAMED))
+        return self.decision == decision or (same_agent and not self.lifted)
+
+
+def stopped_among(stops: Iterable[Stop], decision: str, agent: str, intents: Collection[str]) -> set[str]:
+    return {stop.intent for stop in stops if stop.intent in intents and stop.holds_for(decision, agent)}
+
+
+def restarted(stops: Iterable[Stop], decision: str, agent: str) -> list[Stop]:
+    """With those lifted that the decision takes over from others. Its own stay."""
+    return [
+        stop._replace(lifted=True) if stop.decision != decision and stop.holds_for(decision, agent) else stop
+        for stop in stops
+    ]
+
+
+def merged(stops: Iterable[Stop]) -> list[Stop]:
+    """Each once, with all that any of its copies knows. Neither a stop nor its lifting is ever taken back."""
+    found: dict[tuple[str, str], Stop] = {}
+    for stop in stops:
+        known = found.get(key := (stop.decision, stop.intent), stop)
+        found[key] = Stop(*key, known.agent or stop.agent, known.lifted or stop.lifted)
+    return [found[key] for key in sorted(found)]
+
+
+def stops_of(con: Connection, standard: str) -> list[Stop]:
+    query = "SELECT decision, intent, agent, lifted FROM stops WHERE standard = ?"
+    return merged(Stop(*row) for row in con.execute(query, [standard]).fetchall())
+
+
+def all_stops(con: Connection) -> dict[str, list[Stop]]:
+    """By standard."""
+    return {name: stops_of(con, name) for (name,) in con.execute("SELECT DISTINCT standard FROM stops").fetchall()}
+
+
+def save_stops(con: Connection, standard: str, stops: Iterable[Stop]) -> None:
+    known = stops_of(con, standard)
+    append(con, "stops", ((standard, *stop) for stop in merged([*known, *stops]) if stop not in known))
+
+
+def stopped_intents(con: Connection, decision: Decision) -> set[str]:
+    return stopped_among(stops_of(con, decision.standard), decision.id, decision.versions.agent, decision.intents)
+
+
+def with_stops(con: Connection, decision: Decision) -> Decision:
+    """The decision as a router must now read it."""
+    stopped = {name: replace(decision.intents[name], traffic=0.0) for name in stopped_intents(con, decision)}
+    return replace(decision, intents=decision.intents | stopped)
+
+
+def rollout_counts(con: Connection, decision: Decision, intent: str, criterion: str) -> tuple[int, int, list[str]]:
+    """Of the sessions since it was made or published: how many exercised it, how many failed, a few of those."""
+    ((scored, failed, examples),) = con.execute(
+        """SELECT count(*), count(*) FILTER (status = 'fail'), list_sort(list(session) FILTER (status = 'fail'))[:3]
+        FROM observed JOIN verdicts USING (standard, session, revision) JOIN (
+            SELECT session, coalesce(min(started), min(stored)) AS began FROM sessions GROUP BY session
+        ) USING (session)
+        WHERE standard = $standard AND intent = $intent AND criterion = $criterion
+            AND settled AND superseded IS NULL AND status <> 'na' AND exercised IS NOT false
+            AND began >= coalesce(
+                (SELECT since FROM published WHERE standard = $standard AND decision = $decision),
+                (SELECT min(created) FROM decisions WHERE id = $decision))""",
+        {"standard": decision.standard, "intent": intent, "criterion": criterion, "decision": decision.id},
+    ).fetchall()
+    return scored, failed, examples or []

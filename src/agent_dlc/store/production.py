@@ -1,9 +1,12 @@
-"""Stored production, for trying rules on. Pruned sessions are left out."""
+"""Queries over stored production: for backtests, for judges to sample, and for sessions like a given one."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from agent_dlc.store.tombstones import PRUNED
 from agent_dlc.store.workspace import Connection, among, listed, stored_time
+
+# Stored production, for trying rules on. Pruned sessions are left out.
 
 
 def newest_records(con: Connection, standard: str, limit: int) -> list[tuple[str, bool]]:
@@ -36,3 +39,84 @@ def observed_sessions(
         ORDER BY coalesce(started, stored) DESC, session LIMIT $most"""
     bounds = {"since": since and stored_time(since), "until": until and stored_time(until)}
     return con.execute(query, {"standard": standard, "most": most, **bounds}).fetchall()
+
+
+def tool_names(con: Connection) -> set[str]:
+    query = """
+        SELECT DISTINCT unnest(json_extract_string(record, '$.steps[*].name'))
+        FROM (SELECT record FROM runs UNION ALL SELECT record FROM sessions)
+    """
+    return {name for (name,) in con.execute(query).fetchall() if name}
+
+
+def findings_of(con: Connection, standard: str, session: str) -> list[str]:
+    query = (
+        "SELECT id FROM findings JOIN finding_sessions ON finding = id WHERE standard = ? AND session = ? ORDER BY id"
+    )
+    return [finding for (finding,) in con.execute(query, [standard, session]).fetchall()]
+
+
+def passing(con: Connection, standard: str, criterion: str, intent: str, limit: int) -> list[str]:
+    """The last scored sessions of the intent that passed the criterion and failed no other."""
+    query = """WITH current AS (
+            SELECT session, criterion, status FROM verdicts WHERE standard = $standard AND superseded IS NULL)
+        SELECT session FROM observed
+        WHERE standard = $standard AND intent = $intent AND settled AND NOT starts_with(session, $pruned)
+          AND session IN (SELECT session FROM current WHERE criterion = $criterion AND status = 'pass')
+          AND session NOT IN (SELECT session FROM current WHERE status = 'fail')
+        ORDER BY scored DESC, session LIMIT $most"""
+    given = {"standard": standard, "criterion": criterion, "intent": intent, "pruned": PRUNED, "most": limit}
+    return [session for (session,) in con.execute(query, given).fetchall()]
+
+
+_AWAITING = "standard = $standard AND basis = $basis AND awaits_judges"
+
+
+class VerdictCounts(NamedTuple):
+    """How many `examples` have just these verdicts on a criterion, at this weight."""
+
+    criterion: str
+    weight: float | None
+    passed: int
+    fail: int
+    error: int
+    na: int
+    unexercised: int
+    """Among the passes."""
+    examples: int
+
+
+def draw_sample(con: Connection, standard: str, basis: str, rate: float, floor: int) -> None:
+    """Of each intent: those whose draw is under the rate, and at least the `floor` with the lowest draws."""
+    con.execute(
+        f"""UPDATE observed SET weight = drawn.weight, awaits_judges = drawn.weight > 0 FROM (
+            SELECT session, CASE WHEN picked THEN count(*) OVER peers / count_if(picked) OVER peers ELSE 0 END AS weight
+            FROM (
+                SELECT session, intent,
+                    draw < $rate OR row_number() OVER (PARTITION BY intent ORDER BY draw) <= $floor AS picked
+                FROM observed WHERE {_AWAITING} AND weight IS NULL
+            ) WINDOW peers AS (PARTITION BY intent)
+        ) drawn WHERE standard = $standard AND observed.session = drawn.session""",
+        {"standard": standard, "basis": basis, "rate": rate, "floor": floor},
+    )
+
+
+def awaiting_judges(con: Connection, standard: str, basis: str, limit: int) -> list[str]:
+    query = f"SELECT session FROM observed WHERE {_AWAITING} AND weight > 0 ORDER BY draw LIMIT $limit"
+    rows = con.execute(query, {"standard": standard, "basis": basis, "limit": limit}).fetchall()
+    return [session for (session,) in rows]
+
+
+def run_counts(con: Connection, standard: str, run: datetime) -> list[VerdictCounts]:
+    """A production session is an example of its own, unless it names one."""
+    statuses = ", ".join(f"count_if(status = '{status}') AS n_{status}" for status in ("pass", "fail", "error", "na"))
+    rows = con.execute(
+        f"""SELECT *, count(*) FROM (
+            SELECT criterion, weight, {statuses}, count(*) FILTER (status = 'pass' AND NOT exercised) AS n_unexercised
+            FROM observed o JOIN verdicts v USING (standard, session)
+            WHERE standard = $standard AND o.scored = $run AND v.scored = $run AND superseded IS NULL
+            GROUP BY criterion, weight, coalesce(example, session)
+        ) GROUP BY criterion, weight, n_pass, n_fail, n_error, n_na, n_unexercised ORDER BY ALL""",
+        {"standard": standard, "run": stored_time(run)},
+    ).fetchall()
+    return [VerdictCounts(*row) for row in rows]

@@ -11,12 +11,11 @@ from typing import Any, get_args
 
 import msgspec
 
-from agent_dlc.store.connections import attach
-from agent_dlc.store.feedback import masking_secret
-from agent_dlc.store.notices import drop_pruned_examples
+from agent_dlc.store.alerts import drop_pruned_examples
+from agent_dlc.store.ingest import drop_pruned_records
+from agent_dlc.store.reviews import masking_secret
 from agent_dlc.store.tombstones import PRUNED, bury
-from agent_dlc.store.watches import drop_pruned_records
-from agent_dlc.store.workspace import Connection, Workspace, stored_time
+from agent_dlc.store.workspace import Connection, Workspace, attach, stored_time
 from agent_dlc.traces import Fragment, Session
 from agent_dlc.traces.session import NOT_RUN, Evidence
 

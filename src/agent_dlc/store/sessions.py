@@ -1,13 +1,14 @@
-"""Production sessions, their revisions, and how each was scored."""
+"""Production sessions, their revisions, their late outcomes, and how each was scored."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
 import msgspec
 
 from agent_dlc.checks import Scorer, Scorers
 from agent_dlc.checks.base import Verdict
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.store.tombstones import PRUNED
 from agent_dlc.store.verdicts import VERDICT, verdict_from, verdict_row
 from agent_dlc.store.workspace import Connection, among, append, listed, stored_time
@@ -180,3 +181,24 @@ def save_observed(con: Connection, scorers: Scorers, basis: str, run: datetime, 
             verdicts.append((*key, scorer.id, scorer.version, *verdict, None, now, exercised, scorer.revision))
     append(con, "observed", observed)
     append(con, "verdicts", verdicts)
+
+
+class LateOutcome(msgspec.Struct, omit_defaults=True):
+    session: str
+    outcome: dict[str, Any] = {}
+    feedback: Any = None
+
+
+def load_results(con: Connection, sessions: Collection[str]) -> dict[str, list[LateOutcome]]:
+    """Each session's results, oldest first."""
+    query = f"SELECT session, record FROM results WHERE {among('session', 'sessions')} ORDER BY position"
+    found: dict[str, list[LateOutcome]] = {}
+    for session, record in con.execute(query, {"sessions": listed(sessions)}).fetchall():
+        found.setdefault(session, []).append(msgspec.json.decode(record, type=LateOutcome))
+    return found
+
+
+def save_results(con: Connection, results: Iterable[tuple[int, LateOutcome]]) -> None:
+    """Takes each with its position among its session's."""
+    now = stored_time()
+    append(con, "results", ((one.session, at, now, msgspec.json.encode(one).decode()) for at, one in results))

@@ -1,11 +1,12 @@
-"""Narrow reads for pages, whose time must not grow with the store."""
+"""Narrow reads for pages, and the views that analysts export."""
 
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import msgspec
 
 from agent_dlc.store.decisions import Decision
-from agent_dlc.store.nights import Sums
+from agent_dlc.store.drift import Sums
 from agent_dlc.store.workspace import Connection
 from agent_dlc.traces import Session
 
@@ -33,3 +34,19 @@ def standard_versions(con: Connection, name: str) -> list[str]:
     """Those that something was scored under, newest first."""
     rows = con.execute("SELECT version FROM standards WHERE name = ? ORDER BY rowid DESC", [name]).fetchall()
     return [version for (version,) in rows]
+
+
+TEXT = ("user_id", "record", "reason", "details", "args", "words")
+"""The columns that can hold what a user said, or who they are."""
+
+
+def views(con: Connection) -> list[str]:
+    query = "SELECT view_name FROM duckdb_views() WHERE schema_name = 'analysis' ORDER BY 1"
+    return [name for (name,) in con.execute(query).fetchall()]
+
+
+def write_view(con: Connection, view: str, path: Path, *, text: bool) -> int:
+    """Gives the number of rows."""
+    columns = "*" if text else f"COLUMNS(lambda name: name NOT IN {TEXT})"
+    query = f"COPY (SELECT {columns} FROM analysis.{view}) TO ? (FORMAT parquet, COMPRESSION zstd)"
+    return int(con.execute(query, [str(path.absolute())]).fetchall()[0][0])

@@ -8,8 +8,9 @@ from agent_dlc.traces.assemble import assemble
 from agent_dlc.traces.formats import Noise, read_record
 from agent_dlc.traces.formats.own import session_from_record, steps_from_records
 from agent_dlc.traces.fragment import Fragment
+from agent_dlc.traces.jsontext import Record
 from agent_dlc.traces.paths import read_paths, trace_files
-from agent_dlc.traces.records import Record, read_log_event, read_records
+from agent_dlc.traces.records import read_log_event, read_records
 from agent_dlc.traces.session import Passage, Session, Step, Unreadable, Usage
 
 __all__ = [

@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
-from agent_dlc.limits import SESSION_STEPS
+from agent_dlc.runtime.limits import SESSION_STEPS
 from agent_dlc.traces.formats import bedrock
 from agent_dlc.traces.fragment import Fragment, moment
 from agent_dlc.traces.invocations import conversations
 from agent_dlc.traces.names import Attributes, TraceSettings
 from agent_dlc.traces.secrets import with_bare_copies
 from agent_dlc.traces.session import Evidence, Session, Unreadable
-from agent_dlc.traces.tokens import usage_of
-from agent_dlc.traces.trace import Trace
+from agent_dlc.traces.trace import Trace, usage_of
 from agent_dlc.traces.turns import Path
 from agent_dlc.traces.values import as_id
 

@@ -15,7 +15,7 @@ NOT_CALLS = frozenset(
 )
 
 
-class Result(msgspec.Struct):
+class ToolResult(msgspec.Struct):
     call_id: Any
     value: Any
     failed: bool | None = None
@@ -27,7 +27,7 @@ class Content(msgspec.Struct):
     text: str | None = None
     calls: list[tuple[Any, Step]] = []
     """Each call, after its id."""
-    results: list[Result] = []
+    results: list[ToolResult] = []
     unknown: bool = False
     """It has a block that we cannot read, which may be a call."""
 
@@ -81,11 +81,13 @@ def _read_block(block: Json, content: Content) -> None:
     if kind.endswith("tool_use"):
         content.calls.append((block.get("id"), tool_step(block.get("name"), block.get("input"))))
     elif kind.endswith("tool_result"):
-        content.results.append(Result(block.get("tool_use_id"), unwrap(block.get("content")), block.get("is_error")))
+        content.results.append(
+            ToolResult(block.get("tool_use_id"), unwrap(block.get("content")), block.get("is_error"))
+        )
     elif isinstance(use := block.get("toolUse"), dict):
         content.calls.append((use.get("toolUseId"), tool_step(use.get("name"), use.get("input"))))
     elif isinstance(result := block.get("toolResult"), dict):
         failed = result["status"] == "error" if "status" in result else None
-        content.results.append(Result(result.get("toolUseId"), unwrap(result.get("content")), failed))
+        content.results.append(ToolResult(result.get("toolUseId"), unwrap(result.get("content")), failed))
     elif kind not in NOT_CALLS:
         content.unknown = True

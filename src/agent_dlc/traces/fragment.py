@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import msgspec
 
-from agent_dlc.hashing import canonical, checksum
+from agent_dlc.runtime.hashing import canonical, checksum
 from agent_dlc.traces.names import Attributes
 from agent_dlc.traces.secrets import may_hold_secret, scrubbed
 from agent_dlc.traces.session import TEST_ID
@@ -35,7 +35,7 @@ class Event(msgspec.Struct, array_like=True):
     attributes: Json
 
 
-class Message(msgspec.Struct, array_like=True):
+class SpanMessage(msgspec.Struct, array_like=True):
     """Content that the split layout moved off its span."""
 
     output: bool
@@ -66,7 +66,7 @@ class Fragment(msgspec.Struct, omit_defaults=True, kw_only=True):
     attributes: Json = {}
     resource: Json = {}
     events: list[Event] = []
-    messages: list[Message] = []
+    messages: list[SpanMessage] = []
 
     def identified(self) -> Self:
         """Makes it ready to store: scrubbed of credentials, and with its id."""
@@ -77,7 +77,7 @@ class Fragment(msgspec.Struct, omit_defaults=True, kw_only=True):
             self.name, self.error = scrubbed(self.name), scrubbed(self.error)
             self.attributes, self.resource = scrubbed(self.attributes), scrubbed(self.resource)
             self.events = [Event(event.name, scrubbed(event.attributes)) for event in self.events]
-            self.messages = [Message(part.output, part.role, scrubbed(part.content)) for part in self.messages]
+            self.messages = [SpanMessage(part.output, part.role, scrubbed(part.content)) for part in self.messages]
             self.name_session(_SESSION_KEYS)
             written = canonical(self)
         self.id = f"{self.span}-{checksum(written)}"

@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import get_args
 
 from agent_dlc.errors import InputError
-from agent_dlc.limits import SESSION_STEPS
+from agent_dlc.runtime.limits import SESSION_STEPS
 from agent_dlc.traces.formats.bedrock import gist
 from agent_dlc.traces.formats.chat import session_of
 from agent_dlc.traces.fragment import Fragment

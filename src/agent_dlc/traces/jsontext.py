@@ -1,15 +1,16 @@
-"""The JSON objects in a text, each with its line. Damage costs only the record that it is in."""
+"""The JSON objects in a text, and cutting a text between them. Damage costs only the record that it is in."""
 
 import io
 import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import msgspec
 
-from agent_dlc.limits import NESTING, RECORD_BYTES
+from agent_dlc.runtime.limits import NESTING, RECORD_BYTES
 from agent_dlc.traces.session import Unreadable
 from agent_dlc.traces.streams import BUFFER
 from agent_dlc.traces.values import NOT_JSON, decode, too_deep
@@ -171,3 +172,38 @@ class ExportReader(Reader):
             if not self._in_text or line.startswith(b'{"'):
                 break
         return line
+
+
+FIRST_BYTES, BLOCK_BYTES = 2**17, 2**20
+"""The first block is small, for those who only look at how a file starts."""
+
+# No document has an object right after another, so a reader starts afresh here whatever came before.
+_BETWEEN = re.compile(rb"\}\r?\n(?=\{)")
+_BETWEEN_EVENTS = re.compile(rb"\}\r?\n(?=" + EXPORTED.pattern + rb'\{")')
+
+
+class Cut(NamedTuple):
+    text: bytes
+    is_last: bool
+
+
+class Uncut(NamedTuple):
+    """The rest of a text in which no record ends within the limit on one. It can only be streamed."""
+
+    chunks: Iterator[bytes]
+
+
+def cut(chunks: Iterator[bytes], *, exported: bool) -> Iterator[Cut | Uncut]:
+    """A place that lies across two chunks is passed over for the next."""
+    between, most = _BETWEEN_EVENTS if exported else _BETWEEN, BLOCK_BYTES + RECORD_BYTES.value
+    held: list[bytes] = []
+    size, wanted = 0, FIRST_BYTES
+    for chunk in chunks:
+        while found := between.search(chunk, max(0, wanted - size)):
+            yield Cut(b"".join([*held, chunk[: found.end()]]), is_last=False)
+            chunk, held, size, wanted = chunk[found.end() :], [], 0, BLOCK_BYTES
+        held.append(chunk)
+        if (size := size + len(chunk)) > most:
+            yield Uncut(chain(held, chunks))
+            return
+    yield Cut(b"".join(held), is_last=True)

@@ -11,8 +11,9 @@ from agent_dlc.traces import protobuf
 from agent_dlc.traces.assemble import assemble
 from agent_dlc.traces.formats import Noise, read_record
 from agent_dlc.traces.fragment import Fragment
+from agent_dlc.traces.jsontext import Record
 from agent_dlc.traces.names import TraceSettings
-from agent_dlc.traces.records import Packed, Record, is_bookkeeping, read_packed, unblocked
+from agent_dlc.traces.records import Packed, is_bookkeeping, read_packed, unblocked
 from agent_dlc.traces.session import Session, Unreadable
 from agent_dlc.traces.streams import GZIP
 

@@ -9,11 +9,9 @@ from typing import TypeVar
 import msgspec
 
 from agent_dlc.errors import InputError
-from agent_dlc.limits import RECORD_BYTES
+from agent_dlc.runtime.limits import RECORD_BYTES
 from agent_dlc.traces import protobuf
-from agent_dlc.traces.cutting import Uncut, cut
-from agent_dlc.traces.jsontext import ENDS_EARLY, EXPORTED, OBJECT, ExportReader, Reader
-from agent_dlc.traces.jsontext import Record as Record
+from agent_dlc.traces.jsontext import ENDS_EARLY, EXPORTED, OBJECT, ExportReader, Reader, Record, Uncut, cut
 from agent_dlc.traces.session import Unreadable
 from agent_dlc.traces.streams import Readable, as_file, inflated, parted
 

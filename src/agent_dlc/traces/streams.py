@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, Protocol
 
-from agent_dlc.limits import OBJECT_BYTES
+from agent_dlc.runtime.limits import OBJECT_BYTES
 
 GZIP = b"\x1f\x8b"
 BUFFER = 2**18

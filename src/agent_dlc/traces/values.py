@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from agent_dlc.errors import InputError
-from agent_dlc.limits import NESTING
+from agent_dlc.runtime.limits import NESTING
 
 T = TypeVar("T")
 Json = dict[str, Any]

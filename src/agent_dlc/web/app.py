@@ -9,18 +9,17 @@ from fastapi.responses import Response
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from agent_dlc.activities.project import Project
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.runtime.project import Project
 from agent_dlc.standard import load_standard
-from agent_dlc.web import evaluations, findings, findings_actions, overview, queue, releases, sign_in, standard
-from agent_dlc.web.access import Access
-from agent_dlc.web.guard import guard
+from agent_dlc.web import evaluations, findings, overview, queue_page, releases, review_forms, sign_in, standard
+from agent_dlc.web.access import Access, guard
 from agent_dlc.web.visit import Visitor
 
 ROUTERS = (
-    queue.router,
+    queue_page.router,
     findings.router,
-    findings_actions.router,
+    review_forms.router,
     overview.router,
     evaluations.router,
     releases.router,

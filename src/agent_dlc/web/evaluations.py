@@ -1,20 +1,103 @@
-"""Evaluations: the list, one with all its runs, one run beside the others of its example, and two compared."""
+"""The pages of evaluations, and an evaluation as one HTML file."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from agent_dlc.activities.compare import compare
+from agent_dlc.activities.evaluate.compare import compare
+from agent_dlc.activities.evaluate.exports import for_reports
+from agent_dlc.activities.evaluate.grid import fails, passes
+from agent_dlc.activities.evaluate.result import EvaluationResult, result_of
+from agent_dlc.checks import Status, Verdict
 from agent_dlc.reports.comparison import comparison_report
+from agent_dlc.runtime.project import Project
+from agent_dlc.standard import Criterion, Terms
 from agent_dlc.store import Connection
 from agent_dlc.store.decisions import decisions
-from agent_dlc.store.evaluations import Evaluation, evaluations, runs_of
-from agent_dlc.store.lookup import evaluation_times, named_evaluation
-from agent_dlc.store.standards import terms_of
+from agent_dlc.store.evaluations import Evaluation, Run, evaluation_times, evaluations, named_evaluation, runs_of
+from agent_dlc.store.versions import terms_of
 from agent_dlc.store.views import run_session
-from agent_dlc.web.evaluations_runs import Scored, scored
-from agent_dlc.web.visit import Visit
+from agent_dlc.web.visit import TEMPLATES, Visit
+
+
+@dataclass(frozen=True)
+class RunView:
+    number: int
+    """Its place in the evaluation. Ids of sessions may repeat, and a run may have no example."""
+    run: Run
+    output: Status
+    behavior: Status
+    problems: list[tuple[Criterion, Verdict]]
+
+    @property
+    def kind(self) -> str:
+        """`path` where only the path failed, as `output_passed_behavior_failed` counts it."""
+        if self.output in ("pass", "na") and self.behavior == "fail":
+            return "path"
+        return next((status for status in ("fail", "error", "pass") if status in (self.output, self.behavior)), "na")
+
+
+@dataclass(frozen=True)
+class EvaluationView:
+    terms: Terms
+    result: EvaluationResult
+    examples: list[list[RunView]]
+    """The runs of each, by trial. Those with the most failing runs come first."""
+
+    @staticmethod
+    def problems(runs: Sequence[RunView]) -> list[tuple[Criterion, Verdict, int]]:
+        """Each criterion that failed or could not be told: its first such verdict, and on how many of the runs."""
+        found: defaultdict[tuple[str, Status], list[tuple[Criterion, Verdict]]] = defaultdict(list)
+        for one in runs:
+            for criterion, verdict in one.problems:
+                found[criterion.id, verdict.status].append((criterion, verdict))
+        return [(*alike[0], len(alike)) for alike in found.values()]
+
+    def judges(self, axis: str) -> bool:
+        """With no blocking criterion an axis has no rate, though every run passes it. `overall` is both."""
+        return any(one["tier"] != "monitor" and axis in (one["axis"], "overall") for one in self.result.terms.values())
+
+    def select(
+        self, only: str | None, criterion: str | None, intent: str | None, example: str | None
+    ) -> list[list[RunView]]:
+        """The examples of which some run fits every filter."""
+
+        def fits(one: RunView) -> bool:
+            return (
+                (only != "path" or one.kind == "path")
+                and (only != "problems" or bool(one.problems))
+                and (not criterion or any(failed.id == criterion for failed, _ in one.problems))
+                and (not intent or one.run.intent == intent)
+                and (not example or one.run.example == example)
+            )
+
+        return [runs for runs in self.examples if any(map(fits, runs))]
+
+
+def scored(terms: Terms, evaluation: Evaluation, runs: Sequence[Run]) -> EvaluationView:
+    output, behavior = (
+        [one.id for one in terms.criteria if one.blocking and evaluation.axes[one.id] == axis]
+        for axis in ("output", "behavior")
+    )
+    examples: defaultdict[str | int, list[RunView]] = defaultdict(list)
+    for number, run in sorted(enumerate(runs), key=lambda pair: pair[1].trial or 0):
+        verdicts = ((one, run.verdicts[one.id]) for one in terms.criteria)
+        problems = [(one, verdict) for one, verdict in verdicts if verdict.status in ("fail", "error")]
+        shown = RunView(number, run, _status(run, output), _status(run, behavior), problems)
+        examples[number if run.example is None else run.example].append(shown)
+    ordered = sorted(examples.values(), key=lambda example: -sum(one.kind not in ("pass", "na") for one in example))
+    return EvaluationView(terms, result_of(terms, evaluation, runs), ordered)
+
+
+def _status(run: Run, criteria: Sequence[str]) -> Status:
+    if all(run.verdicts[one].status == "na" for one in criteria):
+        return "na"
+    return "fail" if fails(run, criteria) else "pass" if passes(run, criteria) else "error"
+
 
 router = APIRouter()
 Page = Annotated[int, Query(ge=1)]
@@ -98,5 +181,22 @@ def comparison(visit: Visit, first: str | None = None, second: str | None = None
     )
 
 
-def _scored(con: Connection, evaluation: Evaluation) -> Scored:
+def _scored(con: Connection, evaluation: Evaluation) -> EvaluationView:
     return scored(terms_of(con, evaluation.versions.standard), evaluation, runs_of(con, evaluation.id))
+
+
+def html_report(project: Project, name: str, *, masked: bool = True) -> tuple[str, str]:
+    """The evaluation's id, and the page. It quotes verdicts, and holds no conversation."""
+    with project.workspace.read() as con:
+        chosen = named_evaluation(con, name)
+        when = evaluation_times(con)[chosen.id]
+        decided = [one for one in decisions(con, chosen.standard) if one.evaluation == chosen.id]
+    terms, evaluation, runs, decision = for_reports(project, chosen.id, decided[-1] if decided else None, masked=masked)
+    static = files("agent_dlc.web") / "static"
+    return chosen.id, TEMPLATES.get_template("report.html").render(
+        view=scored(terms, evaluation, runs),
+        decision=decision,
+        when=when,
+        masked=masked,
+        style="".join((static / sheet).read_text("utf-8") for sheet in ("app.css", "views.css")),
+    )

@@ -1,30 +1,74 @@
 """The pages of a finding and of a production session."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import APIRouter
 from fastapi.responses import RedirectResponse, Response
 
-from agent_dlc.activities.backtest import Backtest
-from agent_dlc.activities.tickets import Draft
-from agent_dlc.activities.triage import Entry, Queue, Shown, list_findings, show
-from agent_dlc.activities.triage.study import Study, passing_run, study
+from agent_dlc.activities.define.backtest import Backtest
+from agent_dlc.activities.feedback.queue import (
+    FailedCriterion,
+    FindingDetail,
+    Queue,
+    QueueEntry,
+    Study,
+    failures,
+    list_findings,
+    passing_run,
+    show,
+    study,
+)
+from agent_dlc.activities.feedback.ticket_content import Draft
+from agent_dlc.checks.leak import Leak
 from agent_dlc.errors import InputError
 from agent_dlc.store.reviews import Review
 from agent_dlc.store.tombstones import PRUNED
-from agent_dlc.web import queue_words
-from agent_dlc.web.findings_evidence import all_marks, faults
-from agent_dlc.web.queue_filter import Filter, Filtered
-from agent_dlc.web.queue_receipt import receipt, undoable
+from agent_dlc.web import queue as queue_words
+from agent_dlc.web.queue import Filter, Filtered, receipt, undoable
 from agent_dlc.web.visit import Visit, Visitor
+
+
+class Fault(NamedTuple):
+    failure: FailedCriterion
+    marks: dict[int, str]
+    """By step."""
+    claims: dict[str, Any] | None
+    """The details of a retrieval check."""
+
+
+def faults(studied: Study, only: str | None = None) -> list[Fault]:
+    found = []
+    for failure in failures(studied.observed.verdicts, studied.terms, only):
+        criterion = studied.terms.criterion(failure.criterion)
+        check = criterion.check if criterion else {}
+        claims = failure.details if "retrieval" in check else None
+        found.append(Fault(failure, _marks(failure, is_leak=Leak.key in check), claims))
+    return found
+
+
+def all_marks(found: Sequence[Fault]) -> dict[int, str]:
+    said: dict[int, list[str]] = {}
+    for fault in found:
+        for step, mark in fault.marks.items():
+            said.setdefault(step, []).append(mark)
+    return {step: " · ".join(dict.fromkeys(marks)) for step, marks in said.items()}
+
+
+def _marks(failure: FailedCriterion, *, is_leak: bool) -> dict[int, str]:
+    if is_leak and failure.steps:
+        entered, *left = failure.steps
+        return {entered: "The value entered here"} | dict.fromkeys(left, "The value left here")
+    return dict.fromkeys(failure.steps, f"Fails: {failure.says or failure.criterion}")
+
 
 router = APIRouter()
 
 
 @dataclass
-class Reply:
+class FormResult:
     """What a form that was sent leaves on the page."""
 
     action: str = ""
@@ -47,7 +91,7 @@ def finding(visit: Visit, wanted: Filtered, name: str, done: str = "", compare: 
         shown = show(visit.project, name)
         if shown.finding is None:
             return RedirectResponse(queue_words.session_path(name), 303)
-        return finding_page(visit, wanted, shown, Reply(done=done), compare=compare)
+        return finding_page(visit, wanted, shown, FormResult(done=done), compare=compare)
 
 
 @router.get("/sessions/{name:path}")
@@ -66,7 +110,9 @@ def session(visit: Visit, wanted: Filtered, name: str, compare: bool = False) ->
         )
 
 
-def finding_page(visit: Visitor, wanted: Filter, shown: Shown, reply: Reply, *, compare: bool = False) -> Response:
+def finding_page(
+    visit: Visitor, wanted: Filter, shown: FindingDetail, reply: FormResult, *, compare: bool = False
+) -> Response:
     entry, queue = entry_of(shown), queue_of(visit, shown.standard)
     studied = study(visit.project, shown.session.session, shown.standard) if shown.session else None
     listed = [one.id for one in wanted.of(queue)]
@@ -89,7 +135,7 @@ def finding_page(visit: Visitor, wanted: Filter, shown: Shown, reply: Reply, *, 
     )
 
 
-def entry_of(shown: Shown) -> Entry:
+def entry_of(shown: FindingDetail) -> QueueEntry:
     if shown.finding is None:
         raise InputError("that is a session, and this needs a finding")
     return shown.finding

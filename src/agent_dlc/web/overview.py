@@ -1,20 +1,226 @@
-"""The overview: last night, the open alerts, and the trends."""
+"""The overview: the latest day of production, the open alerts, and the trends."""
 
-from datetime import date
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Response
 
-from agent_dlc.activities.drift import series
-from agent_dlc.checks import Scorers
-from agent_dlc.standard import load_standard
-from agent_dlc.store.notices import silences, standing
+from agent_dlc.activities.evaluate.grid import State
+from agent_dlc.activities.observe.drift import series
+from agent_dlc.activities.observe.drift.history import exercised_only
+from agent_dlc.activities.observe.drift.result import Night, Rate
+from agent_dlc.checks import Scorer, Scorers
+from agent_dlc.render.blocks import Text, counted
+from agent_dlc.standard import Criterion, load_standard
+from agent_dlc.standard.schema import Axis
+from agent_dlc.stats.rates import wilson
+from agent_dlc.store.alerts import Notice, silences, standing
+from agent_dlc.store.drift import Sums
 from agent_dlc.store.views import verdict_sums
 from agent_dlc.store.workspace import stored_time
-from agent_dlc.web.charts import charts
-from agent_dlc.web.overview_night import last_night, night_grid, sentence
 from agent_dlc.web.visit import Visit
+
+# Where each mark of a trend chart goes. `templates/views.html` draws them.
+
+LEFT, RIGHT, TOP, BOTTOM = 46, 472, 26, 186
+FEWEST_DAYS, MOST_DAYS = 7, 60
+
+
+@dataclass(frozen=True)
+class Point:
+    night: Night
+    rate: Rate
+    x: float
+    y: float
+    low: float
+    high: float
+    baseline: float | None
+
+
+@dataclass(frozen=True)
+class Chart:
+    axis: Axis
+    step: float
+    """The width of a day."""
+    lines: list[list[Point]]
+    """Each is of nights that follow one another, so that no line crosses a gap."""
+    gaps: list[tuple[float, float]]
+    """The left edge and width of each stretch of nights with no rate."""
+    changes: list[tuple[float, Night]]
+    levels: list[tuple[float, int]]
+    days: list[tuple[float, date]]
+    box = (LEFT, RIGHT, TOP, BOTTOM)
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for line in self.lines for point in line]
+
+
+def charts(nights: Sequence[Night], today: date) -> list[Chart]:
+    """Output and behavior, on the same scales. They run to yesterday at least, so that a silence shows."""
+    nights = [one for one in nights if (today - one.night).days >= 0] or nights
+    if not nights:
+        return []
+    last = max(nights[-1].night, today - timedelta(days=1))
+    if (last - nights[-1].night).days >= MOST_DAYS:
+        last = nights[-1].night
+    count = min(max((last - nights[0].night).days + 1, FEWEST_DAYS), MOST_DAYS)
+    days = [last - timedelta(days=ago) for ago in reversed(range(count))]
+    shown = {one.night: one for one in nights if days[0] <= one.night <= last}
+    rates = [rate for one in shown.values() for rate in (one.output, one.behavior) if rate]
+    lowest = min((min(one.interval[0], 1 if one.baseline is None else one.baseline) for one in rates), default=0)
+    floor = min(20 * math.floor(5 * lowest), 80)
+    return [_chart("output", days, shown, floor), _chart("behavior", days, shown, floor)]
+
+
+def _chart(axis: Axis, days: Sequence[date], nights: dict[date, Night], floor: int) -> Chart:
+    step = (RIGHT - LEFT) / len(days)
+
+    def x(day: date) -> float:
+        return round(LEFT + step * ((day - days[0]).days + 0.5), 1)
+
+    def y(rate: float) -> float:
+        return round(TOP + (BOTTOM - TOP) * 100 * (1 - rate) / (100 - floor), 1)
+
+    points = {}
+    for day, night in nights.items():
+        if rate := night.output if axis == "output" else night.behavior:
+            low, high = map(y, rate.interval)
+            baseline = None if rate.baseline is None else y(rate.baseline)
+            points[day] = Point(night, rate, x(day), y(rate.rate), low, high, baseline)
+    stretches = [(known, list(some)) for known, some in groupby(days, points.__contains__)]
+    return Chart(
+        axis,
+        step,
+        lines=[[points[day] for day in some] for known, some in stretches if known],
+        gaps=[(x(some[0]) - step / 2, step * len(some)) for known, some in stretches if not known],
+        changes=[(x(day) - step / 2, night) for day, night in nights.items() if night.changed],
+        levels=[(y(level / 100), level) for level in range(floor, 101, 20 if floor < 60 else 10)],
+        days=[(x(day), day) for day in days[:: -math.ceil(len(days) / 5)]],
+    )
+
+
+@dataclass(frozen=True)
+class Square:
+    """The sessions that exercised a criterion. The rate is an estimate where a judge saw only a sample."""
+
+    state: State
+    rate: float | None
+    scored: int
+    passed: int | None
+    """None for an estimate."""
+    error: int
+    unexercised: int = 0
+
+
+@dataclass(frozen=True)
+class NightGrid:
+    first: date
+    last: date
+    sessions: Counter[str]
+    """By intent."""
+    intents: list[str]
+    scorers: list[Scorer]
+    """Those that apply to production."""
+    squares: dict[tuple[str, str], Square]
+    """By criterion and intent."""
+
+    def criteria(self, state: State) -> list[str]:
+        found = {name for (name, _), square in self.squares.items() if square.state == state}
+        return [one.id for one in self.scorers if one.id in found]
+
+    @property
+    def unexercised(self) -> list[str]:
+        """Blocking criteria that passed only because they never came up."""
+        tested = {name for (name, _), square in self.squares.items() if square.scored}
+        idle = set(self.criteria("na")) - tested
+        return [one.id for one in self.scorers if one.criterion.blocking and one.id in idle]
+
+    @property
+    def unscored(self) -> list[str]:
+        """Blocking criteria with no verdict, though sessions of their intents came and no `when` excuses it."""
+        scored = {name for name, _ in self.squares}
+        due = (one.criterion for one in self.scorers if one.criterion.blocking and not one.criterion.when)
+        return [one.id for one in due if one.id not in scored and self.sessions.keys() & (one.intents or self.sessions)]
+
+
+def last_night(nights: Sequence[date], today: date) -> tuple[date, date] | None:
+    """Yesterday with what there is of today, as a run in the small hours reads both. Failing those, the latest."""
+    past = [night for night in nights if night <= today]
+    recent = [night for night in past if night >= today - timedelta(days=1)] or past[-1:] or nights[:1]
+    return (recent[0], recent[-1]) if recent else None
+
+
+def night_grid(scorers: Scorers, first: date, last: date, sums: Sequence[Sums]) -> NightGrid:
+    sessions: Counter[str] = Counter()
+    cells: defaultdict[tuple[str, str], list[Sums]] = defaultdict(list)
+    for row in sums:
+        if row.measure == "intent_mix":
+            sessions[row.intent] += row.sessions
+        else:
+            cells[row.name, row.intent].append(row)
+    observed = [one for one in scorers.all if "observe" in one.applies]
+    criteria = {one.id: one.criterion for one in observed}
+    intents = list(dict.fromkeys([*scorers.standard.terms.intent_names, *sorted(sessions)]))
+    squares = {key: _square(criteria[key[0]], rows) for key, rows in cells.items() if key[0] in criteria}
+    return NightGrid(first, last, sessions, intents, observed, squares)
+
+
+def _square(criterion: Criterion, rows: Sequence[Sums]) -> Square:
+    """The sums of `error` are over every scored session, and those of `fail` over the ones that could be told."""
+    tested = list(exercised_only(rows))
+    every, told = ([row for row in tested if row.measure == measure] for measure in ("error", "fail"))
+    idle = sum(row.sessions for row in rows if row.measure == "unexercised")
+    if not every:
+        return Square("na", None, 0, 0, 0, idle)
+    scored, weight = sum(row.sessions for row in every), sum(row.weight for row in every)
+    size = weight**2 / sum(row.weight_squares for row in every)
+    failed, errors = sum(row.total for row in told), sum(row.total for row in every)
+    rate, hopeful = (max(weight - lost, 0) / weight for lost in (failed + errors, failed))
+
+    def reaches(share: float) -> bool:
+        if criterion.tier == "hard":
+            return share == 1
+        return (wilson(share, size)[0] if criterion.gate_on == "lower_bound" else share) >= (criterion.threshold or 0)
+
+    state: State = "met" if reaches(rate) else "inconclusive" if reaches(hopeful) else "unmet"
+    passed = round(rate * scored) if weight == scored else None
+    untold = scored - sum(row.sessions for row in told)
+    return Square(state if criterion.blocking else "monitored", rate, scored, passed, untold, idle)
+
+
+def sentence(grid: NightGrid | None, alerts: Sequence[Notice], today: date, *, chosen: bool = False) -> Text:
+    """Green only where something was checked, all of it held, and no alert stands. A `chosen` night may be old."""
+    standing = f"{counted(len(alerts), 'alert')} {'is' if len(alerts) == 1 else 'are'} open"
+    also, critical = f"; {standing}." if alerts else ".", any(one.severity == "critical" for one in alerts)
+    if grid is None:
+        return Text(f"No production session has been scored yet{also}", "bad" if critical else "unsure")
+    if not chosen and not 0 <= (today - grid.last).days <= 1:
+        said = f"No session of last night has been scored: the latest are of {grid.last}{also}"
+        return Text(said, "bad" if critical else "unsure")
+    start = f"{f'On {grid.last}' if chosen else 'Last night'}, in {counted(grid.sessions.total(), 'session')},"
+    if unmet := grid.criteria("unmet"):
+        return Text(f"{start} the agent did not meet {_some(unmet)}{also}", "bad")
+    if untold := [*grid.criteria("inconclusive"), *grid.unscored]:
+        return Text(f"{start} {_some(untold)} could not be told{also}", "bad" if critical else "unsure")
+    if not grid.criteria("met"):
+        return Text(f"{start} no hard constraint or gate was checked{also}", "bad" if critical else "unsure")
+    held = f"{start} the agent met every hard constraint and gate that was checked"
+    if grid.unexercised:
+        held += f" (no session exercised {_some(grid.unexercised)})"
+    return Text(f"{held}, but {standing}.", "bad" if critical else "unsure") if alerts else Text(f"{held}.", "good")
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = [*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else list(names)
+    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
+
 
 router = APIRouter()
 

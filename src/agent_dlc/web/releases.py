@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from agent_dlc.store.builds import Build, builds
-from agent_dlc.store.stops import stopped_intents
+from agent_dlc.store.decisions import stopped_intents
+from agent_dlc.store.versions import Build, builds
 from agent_dlc.store.views import dated_decisions
 from agent_dlc.web.visit import Visit
 

@@ -2,14 +2,14 @@
 
 from fastapi import APIRouter, HTTPException, Response
 
-from agent_dlc.activities.audit import audit_scorers
-from agent_dlc.activities.calibrate.standing import standings
+from agent_dlc.activities.define.audit import audit_scorers
+from agent_dlc.activities.define.calibration_status import calibration_statuses
 from agent_dlc.files.documents import to_yaml
 from agent_dlc.reports.drafting import describe
 from agent_dlc.standard.approval import approvers, current_approvals
 from agent_dlc.standard.diff import changes, loosened
 from agent_dlc.standard.schema import TIERS
-from agent_dlc.store.standards import terms_of
+from agent_dlc.store.versions import terms_of
 from agent_dlc.store.views import standard_versions
 from agent_dlc.web.visit import Visit
 
@@ -32,7 +32,7 @@ def standard(visit: Visit, since: str | None = None) -> Response:
     given, audit, calibrations = (
         current_approvals(current, *scorers.versions),
         audit_scorers(scorers),
-        standings(scorers),
+        calibration_statuses(scorers),
     )
     trusted = {name for name, one in audit.criteria.items() if one.passed}
     trusted |= {name for name, one in calibrations.items() if one.state == "calibrated"}

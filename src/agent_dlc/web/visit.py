@@ -11,12 +11,12 @@ import msgspec
 from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 
-from agent_dlc.activities.project import Project
 from agent_dlc.checks.values import parsed
 from agent_dlc.errors import InputError
 from agent_dlc.render.blocks import cell, clipped, counted, printable
 from agent_dlc.reports.evaluation import percent, span
-from agent_dlc.store.places import standard_folders
+from agent_dlc.runtime.project import Project
+from agent_dlc.store.versions import standard_folders
 
 
 def pretty(value: Any) -> str:

@@ -11,32 +11,28 @@ from pathlib import Path
 import msgspec
 
 from agent_dlc.activities.build import current_version, fingerprint, record_build
-from agent_dlc.activities.calibrate.standing import judged
-from agent_dlc.activities.collecting import seldom_collecting
-from agent_dlc.activities.evaluate.figures import read_figures
+from agent_dlc.activities.define.calibration_status import judged
 from agent_dlc.activities.evaluate.live import Pace, configured_agent, live_sessions
-from agent_dlc.activities.evaluate.outcomes import Join, Outcomes
-from agent_dlc.activities.evaluate.recorded import Scored, score_recorded
-from agent_dlc.activities.evaluate.result import Result, result_of
-from agent_dlc.activities.evaluate.revisions import described, named_agents
-from agent_dlc.activities.evaluate.runs import judge_runs, reconciled
+from agent_dlc.activities.evaluate.outcomes import Join, Outcomes, read_figures
+from agent_dlc.activities.evaluate.recorded import ScoredRuns, score_recorded, stored_sessions
+from agent_dlc.activities.evaluate.result import EvaluationResult, result_of
+from agent_dlc.activities.evaluate.runs import described, judge_runs, named_agents, reconciled
 from agent_dlc.activities.evaluate.selection import Selection, expected_intent
-from agent_dlc.activities.evaluate.stored import stored_sessions
-from agent_dlc.activities.project import Project
-from agent_dlc.activities.workers import Workers, engine_version
 from agent_dlc.checks import Scorers
 from agent_dlc.errors import InputError
 from agent_dlc.files.text import write_text
-from agent_dlc.hashing import canonical, checksum, content_hash, digest
 from agent_dlc.privacy import Masker
+from agent_dlc.runtime.gc_tuning import infrequent_gc
+from agent_dlc.runtime.hashing import canonical, checksum, content_hash, digest
+from agent_dlc.runtime.project import Project
+from agent_dlc.runtime.workers import Workers, engine_version
 from agent_dlc.standard import Standard
 from agent_dlc.standard.approval import awaited_approvers
-from agent_dlc.store.builds import Build
 from agent_dlc.store.evaluations import Evaluation, Run, Versions, save_evaluation
-from agent_dlc.store.standards import save_standard
+from agent_dlc.store.versions import Build, save_standard
 from agent_dlc.traces import Session
 
-__all__ = ["RECORDED", "Pace", "Result", "Selection", "engine_version", "evaluate"]
+__all__ = ["RECORDED", "EvaluationResult", "Pace", "Selection", "engine_version", "evaluate"]
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +68,7 @@ def evaluate(
     rescore: str | None = None,
     selection: Selection | None = None,
     pace: Pace | None = None,
-) -> Result:
+) -> EvaluationResult:
     """Scores the recorded `runs`, or those of the stored evaluation `rescore`, or else the configured agent."""
     if runs and rescore:
         raise InputError("give --runs or --rescore, not both")
@@ -137,11 +133,11 @@ def _live(
 
 def _score(project: Project, scorers: Scorers, supply: _Supply, join: Join) -> list[Run]:
     if supply.paths:
-        with seldom_collecting(), closing(Workers(scorers, project.config)) as workers:
+        with infrequent_gc(), closing(Workers(scorers, project.config)) as workers:
             scored = score_recorded(workers, supply.paths, join)
         supply.unreadable = scored.unreadable
     else:
-        scored = Scored.of(scorers, join, supply.sessions)
+        scored = ScoredRuns.of(scorers, join, supply.sessions)
     supply.named_agents = scored.agents
     if join.table:
         join.table.warn_of_unused(scored.runs)

@@ -1,5 +1,6 @@
-"""Reading and scoring recorded runs, a block of a file at a time."""
+"""Runs that were made earlier: those in files, and those of a stored evaluation."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,17 +8,45 @@ from pathlib import Path
 
 from agent_dlc.activities.evaluate.outcomes import Join
 from agent_dlc.activities.evaluate.runs import score_run
-from agent_dlc.activities.workers import Kit, Workers
 from agent_dlc.checks import Scorers
 from agent_dlc.errors import InputError
-from agent_dlc.store.evaluations import Run
+from agent_dlc.runtime.workers import WorkerContext, Workers
+from agent_dlc.standard import Example, Standard
+from agent_dlc.store import Workspace
+from agent_dlc.store.evaluations import Evaluation, Run, find_evaluation, latest_evaluation, sessions_of
 from agent_dlc.traces import Fragment, Session, Unreadable, assemble, trace_files
 from agent_dlc.traces.paths import contents, packed_files
 from agent_dlc.traces.records import Packed, size_of
 
+log = logging.getLogger(__name__)
+
+
+def stored_sessions(workspace: Workspace, standard: Standard, name: str) -> tuple[Evaluation, list[Session]]:
+    with workspace.read() as con:
+        evaluation = latest_evaluation(con, standard.name) if name == "latest" else find_evaluation(con, name)
+        if evaluation is None:
+            raise InputError(f"this workspace has no evaluation of {standard.name} to score again")
+        sessions = sessions_of(con, evaluation.id)
+    if not evaluation.live:
+        return evaluation, sessions
+    current = [session for session in sessions if _answers(session, standard.examples.get(session.example or ""))]
+    if not current:
+        raise InputError(f"no run of evaluation {evaluation.id} is of an example that {standard.name} has now")
+    if len(current) < len(sessions):
+        log.warning("left out %d runs whose example has been changed or removed", len(sessions) - len(current))
+    return evaluation, current
+
+
+def _answers(session: Session, example: Example | None) -> bool:
+    """Whether the agent was asked what the example asks now. A run that broke off has only the first turns."""
+    if example is None or session.user != example.user:
+        return False
+    asked = tuple(step.text for _, step in session.of_kind("user"))
+    return asked == (example.user_turns[: len(asked)] if session.ended_by else example.user_turns)
+
 
 @dataclass
-class Scored:
+class ScoredRuns:
     runs: list[Run] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     agents: set[str | None] = field(default_factory=set)
@@ -25,7 +54,7 @@ class Scored:
     fragments: list[Fragment] = field(default_factory=list)
 
     @classmethod
-    def of(cls, scorers: Scorers, join: Join, items: Iterable[Session | Fragment | Unreadable]) -> "Scored":
+    def of(cls, scorers: Scorers, join: Join, items: Iterable[Session | Fragment | Unreadable]) -> "ScoredRuns":
         scored = cls()
         for item in items:
             if isinstance(item, Session):
@@ -37,21 +66,21 @@ class Scored:
                 scored.unreadable.append(str(item))
         return scored
 
-    def add(self, other: "Scored") -> None:
+    def add(self, other: "ScoredRuns") -> None:
         self.runs += other.runs
         self.unreadable += other.unreadable
         self.agents |= other.agents
         self.fragments += other.fragments
 
 
-def score_recorded(workers: Workers, paths: Sequence[Path], join: Join) -> Scored:
-    whole, kit = Scored(), workers.kit
+def score_recorded(workers: Workers, paths: Sequence[Path], join: Join) -> ScoredRuns:
+    whole, kit = ScoredRuns(), workers.kit
     for path in {path.resolve(): path for path in paths}.values():
-        found = Scored()
+        found = ScoredRuns()
         for part in workers.map(partial(_score, join), packed_files(trace_files([path])), size_of):
             found.add(part)
         fragments, found.fragments = found.fragments, []
-        found.add(Scored.of(kit.scorers, join, assemble(fragments, kit.config.traces)))
+        found.add(ScoredRuns.of(kit.scorers, join, assemble(fragments, kit.config.traces)))
         if not found.runs:
             raise no_sessions(path, found.unreadable)
         whole.add(found)
@@ -62,5 +91,5 @@ def no_sessions(path: Path, unreadable: Sequence[str]) -> InputError:
     return InputError(f"no sessions in {path}" + "".join(f" ({why})" for why in unreadable[:1]))
 
 
-def _score(join: Join, kit: Kit, packed: Packed) -> Scored:
-    return Scored.of(kit.scorers, join, contents([packed]))
+def _score(join: Join, kit: WorkerContext, packed: Packed) -> ScoredRuns:
+    return ScoredRuns.of(kit.scorers, join, contents([packed]))

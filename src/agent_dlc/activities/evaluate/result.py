@@ -1,14 +1,45 @@
-"""What `dlc evaluate` reports."""
+"""What `dlc evaluate` reports: the grid, where to look first, latency and cost."""
 
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from agent_dlc.activities.evaluate.grid import Grid, exit_of, grid_of
-from agent_dlc.activities.evaluate.spend import Cost, Latency, cost_of, latency_of
-from agent_dlc.activities.exits import Exit
+from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.standard import Terms
 from agent_dlc.store.evaluations import Evaluation, Run, Versions
+
+
+class Latency(msgspec.Struct):
+    """In seconds, by nearest rank: each is a time that some run took."""
+
+    runs: int
+    """How many runs had a time."""
+    p50: float
+    p95: float
+    p99: float
+
+
+class Cost(msgspec.Struct):
+    """In the currency of the prices. What scoring cost is never added to the agent's."""
+
+    runs: int
+    """How many runs had a cost."""
+    agent: float | None
+    per_run: float | None
+    evaluators: float
+
+
+def latency_of(runs: Sequence[Run]) -> Latency | None:
+    times = sorted(run.seconds for run in runs if run.seconds is not None and run.seconds >= 0)
+    if not times:
+        return None
+    return Latency(len(times), *(times[(percent * len(times) - 1) // 100] for percent in (50, 95, 99)))
+
+
+def cost_of(runs: Sequence[Run], evaluators: float) -> Cost:
+    costs = [run.cost for run in runs if run.cost is not None]
+    return Cost(len(costs), sum(costs) if costs else None, sum(costs) / len(costs) if costs else None, evaluators)
 
 
 class Sample(msgspec.Struct):
@@ -23,7 +54,7 @@ class Sample(msgspec.Struct):
     steps: tuple[int, ...]
 
 
-class Result(Grid):
+class EvaluationResult(Grid):
     evaluation: str
     standard: str
     versions: Versions
@@ -38,9 +69,9 @@ class Result(Grid):
     filtered: bool
 
 
-def result_of(terms: Terms, evaluation: Evaluation, runs: Sequence[Run]) -> Result:
+def result_of(terms: Terms, evaluation: Evaluation, runs: Sequence[Run]) -> EvaluationResult:
     grid = grid_of(terms, evaluation, runs)
-    return Result(
+    return EvaluationResult(
         **msgspec.structs.asdict(grid),
         evaluation=evaluation.id,
         standard=evaluation.standard,

@@ -1,17 +1,66 @@
-"""From sessions to scored runs."""
+"""From sessions to scored runs, and scoring stored runs again when a check has been corrected."""
 
 import logging
-from collections import defaultdict
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from agent_dlc.activities.evaluate.caveats import caveat_of
+from msgspec.structs import replace
+
 from agent_dlc.checks import Scorers, intent_of
-from agent_dlc.hashing import canonical, checksum
-from agent_dlc.store.evaluations import Run
+from agent_dlc.checks.evidence import broke_off, did_nothing
+from agent_dlc.checks.expectations import unread_expectations
+from agent_dlc.runtime.hashing import canonical, checksum
+from agent_dlc.standard import Example
+from agent_dlc.store.evaluations import Caveat, Evaluation, RegressionCase, Run
 from agent_dlc.traces import Session
 from agent_dlc.traces.session import NOT_RUN
 
 log = logging.getLogger(__name__)
+
+
+def caveat_of(scorers: Scorers, session: Session, example: Example | None) -> Caveat | None:
+    asked = [_plain(text) for _, text in session.said_by("user")]
+    unfinished = bool(broke_off(session)) or session.ended_by == NOT_RUN
+    # A turn whose words were not captured leaves a gap, so the others cannot be lined up with the example's.
+    comparable = bool(asked) and len(asked) == len(list(session.of_kind("user")))
+    if example and comparable and not _asks(example, asked, unfinished):
+        return "other_input"
+    if unfinished or did_nothing(session):
+        return "unfinished"
+    if example and _stopped_by_replay(scorers, session, example):
+        return "replay_refused"
+    return "no_input" if example and not comparable else None
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"\s+", " ", unicodedata.normalize("NFKC", text)).strip().casefold()
+
+
+def _asks(example: Example, asked: list[str], unfinished: bool) -> bool:
+    turns = [_plain(text) for text in example.user_turns]
+    if example.input is not None:
+        return asked[:1] == turns  # A simulated user may have gone on from there.
+    return asked == (turns[: len(asked)] if unfinished else turns)
+
+
+def _stopped_by_replay(scorers: Scorers, session: Session, example: Example) -> bool:
+    """Whether the run was refused a result, and so may never have come to the decision that the case is about."""
+    recording = example.replay
+    if recording is None or recording.calls is None:
+        return False
+    calls = [step for _, step in session.of_kind("tool") if step.status != "blocked"]
+    # A command or a service does its own replay, so only its steps show a refusal.
+    refused = {*session.unreplayed}
+    refused |= {step.name or "" for step in calls if step.status == "error" and not recording.of(step.name, step.args)}
+    if not refused:
+        return False
+    # A run that made every recorded call, some with other arguments, has shown what a rule on calls is about.
+    origins = [one for one in scorers.all if one.id in (example.origin_criterion, *example.origin_also)]
+    on_calls = bool(origins) and all(one.axis == "behavior" and "text" not in one.needs for one in origins)
+    recorded = Counter(call.tool for call in recording.calls)
+    return not (on_calls and refused <= recorded.keys() and recorded <= Counter(step.name for step in calls))
 
 
 def score_runs(scorers: Scorers, sessions: Iterable[Session], *, live: bool = False) -> list[Run]:
@@ -91,3 +140,50 @@ def _without_copies(runs: list[Run]) -> list[Run]:
             len(runs) - len(kept),
         )
     return kept
+
+
+def outdated(scorers: Scorers, evaluation: Evaluation) -> list[str]:
+    """The criteria whose check has been corrected since. The first release stored no revisions."""
+    return [scorer.id for scorer in scorers.all if scorer.revision != evaluation.revisions.get(scorer.id, 1)]
+
+
+def described(scorers: Scorers, evaluation: Evaluation) -> Evaluation:
+    """With what a decision needs to know of the scorers and the test set, so that it can be made from the store."""
+    reading: defaultdict[str, list[str]] = defaultdict(list)
+    for scorer in scorers.all:
+        for key in (scorer.expects or ()) if scorer.criterion.blocking else ():
+            reading[key].append(scorer.id)
+    cases = {}
+    for case in scorers.standard.regression:
+        keys = case.expect if isinstance(case.expect, dict) else ()
+        origins = [*filter(None, [case.origin_criterion]), *case.origin_also]
+        cases[case.id] = RegressionCase(origins, sorted({name for key in keys for name in reading[key]} - {*origins}))
+    misspelt = {
+        example: str(unread)
+        for unread in unread_expectations(scorers)
+        if unread.meant and reading[unread.meant]
+        for example in unread.examples
+    }
+    return replace(evaluation, cases=cases, misspelt=misspelt, revisions={one.id: one.revision for one in scorers.all})
+
+
+def scored_again(
+    scorers: Scorers, evaluation: Evaluation, runs: Sequence[Run], sessions: Sequence[Session]
+) -> tuple[Evaluation, list[Run]]:
+    """The same evaluation by today's checks. Judges are not asked again, so their verdicts keep their revision."""
+    stored = {run.fingerprint: run for run in runs}
+    again = score_runs(scorers, sessions, live=evaluation.live)
+    for run in again:
+        # Runs that came in a bundle were masked, and may have another fingerprint than the stored one.
+        if old := stored.get(run.fingerprint):
+            run.verdicts |= {one.id: old.verdicts[one.id] for one in scorers.judged}
+    current = described(scorers, evaluation)
+    current.revisions |= {one.id: evaluation.revisions.get(one.id, 1) for one in scorers.judged}
+    if not evaluation.live:
+        current.agents = named_agents({session.agent_version for session in sessions})
+    return current, again
+
+
+def named_agents(versions: set[str | None]) -> list[str]:
+    """The agent versions that recorded runs name, with "" for those that name none."""
+    return sorted({version or "" for version in versions})

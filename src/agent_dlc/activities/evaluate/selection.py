@@ -11,7 +11,7 @@ from agent_dlc.files.schema import did_you_mean
 from agent_dlc.standard import Example, Standard, Terms
 from agent_dlc.store import Workspace
 from agent_dlc.store.evaluations import latest_evaluation, runs_of
-from agent_dlc.store.standards import terms_of
+from agent_dlc.store.versions import terms_of
 from agent_dlc.traces import Session, Step
 
 

@@ -5,33 +5,32 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from agent_dlc.activities.alerts import deliver
-from agent_dlc.activities.alerts.wording import drift_message
-from agent_dlc.activities.collecting import seldom_collecting
-from agent_dlc.activities.drift import Drift, detect
+from agent_dlc.activities.observe.alerts import deliver, drift_message
+from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.batches import RECORDS_A_BATCH, Batch
-from agent_dlc.activities.observe.gate import inspect_night
-from agent_dlc.activities.observe.ledger import Ledger
+from agent_dlc.activities.observe.drift import detect
+from agent_dlc.activities.observe.drift.result import Drift
 from agent_dlc.activities.observe.observation import Observation, conclude
 from agent_dlc.activities.observe.pending import assemble_pending
-from agent_dlc.activities.observe.reading import read_source
+from agent_dlc.activities.observe.quality import inspect_night
+from agent_dlc.activities.observe.reading import begin_watch, count_watched, end_watch, read_source
 from agent_dlc.activities.observe.rescoring import rescore_stored
 from agent_dlc.activities.observe.results import read_results
 from agent_dlc.activities.observe.sampling import judge_sample
-from agent_dlc.activities.observe.watched import begin_watch, count_watched, end_watch
-from agent_dlc.activities.project import Project
-from agent_dlc.channels.metrics import put_rates
-from agent_dlc.config.figures import length_of
+from agent_dlc.adapters.notifiers.metrics import put_rates
+from agent_dlc.adapters.sources import Source, Window, open_source
+from agent_dlc.config.evaluate import length_of
 from agent_dlc.errors import InputError, ServiceError
-from agent_dlc.sources import Source, Window, open_source
-from agent_dlc.store.cursors import last_arrival
+from agent_dlc.runtime.gc_tuning import infrequent_gc
+from agent_dlc.runtime.project import Project
+from agent_dlc.store.ingest import last_arrival
 
 __all__ = ["Observation", "checked_window", "observe", "watch"]
 
 log = logging.getLogger(__name__)
 
 
-@seldom_collecting()
+@infrequent_gc()
 def observe(
     project: Project,
     folder: Path,
@@ -49,7 +48,7 @@ def observe(
     """
     reads = bool(sources or since or until) or not (outcomes or rescore)
     window = checked_window(project, sources, since, until, sample, reads=reads)
-    ledger = Ledger(project, project.scorers(folder))
+    ledger = BatchWriter(project, project.scorers(folder))
     results = read_results(outcomes) if outcomes else []
     opened = _open(project, sources) if reads else {}
 
@@ -76,11 +75,11 @@ def observe(
     return observation
 
 
-@seldom_collecting()
+@infrequent_gc()
 def watch(project: Project, folder: Path, sources: Sequence[str] = ()) -> Observation:
     """Reads what is new, and alerts on hard constraints and stop conditions. The next night counts what it read."""
     window = checked_window(project, sources, None, None, 1)
-    ledger, opened = Ledger(project, project.scorers(folder)), _open(project, sources)
+    ledger, opened = BatchWriter(project, project.scorers(folder)), _open(project, sources)
     begin_watch(ledger)
     _read(ledger, opened.values(), window)
     end_watch(ledger)
@@ -100,14 +99,14 @@ def watch(project: Project, folder: Path, sources: Sequence[str] = ()) -> Observ
     return observation
 
 
-def _read(ledger: Ledger, sources: Iterable[Source], window: Window) -> None:
+def _read(ledger: BatchWriter, sources: Iterable[Source], window: Window) -> None:
     with closing(ledger.workers):
         for source in sources:
             read_source(ledger, source, window)
         assemble_pending(ledger)
 
 
-def _drifts(project: Project, ledger: Ledger) -> list[tuple[Drift, str]]:
+def _drifts(project: Project, ledger: BatchWriter) -> list[tuple[Drift, str]]:
     if not (drifts := detect(project, ledger.scorers)):
         return []
     masker = project.masker()
@@ -138,7 +137,7 @@ def _open(project: Project, uris: Sequence[str]) -> dict[str, Source]:
     return {source.name: source for source in (open_source(uri, root) for uri in uris or project.config.sources or ())}
 
 
-def _is_silent(ledger: Ledger, sources: Sequence[str]) -> bool:
+def _is_silent(ledger: BatchWriter, sources: Sequence[str]) -> bool:
     with ledger.workspace.read() as con:
         last = last_arrival(con, ledger.standard, sources)
     return last is None or ledger.run - last > length_of(ledger.config.observe.silence)

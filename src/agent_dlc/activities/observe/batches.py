@@ -11,13 +11,12 @@ import msgspec
 
 from agent_dlc.activities.observe.results import joined, result_in
 from agent_dlc.activities.observe.scoring import score
-from agent_dlc.activities.workers import Kit, Workers
-from agent_dlc.sources import Failure, Mark, Window
-from agent_dlc.sources.base import Item
+from agent_dlc.adapters.sources import Mark, ReadFailure, Window
+from agent_dlc.adapters.sources.base import Item
+from agent_dlc.runtime.workers import WorkerContext, Workers
 from agent_dlc.store.fragments import Row, row_of
-from agent_dlc.store.quarantine import Copy, Held, Quarantined
-from agent_dlc.store.results import Result
-from agent_dlc.store.sessions import Observed, Revision
+from agent_dlc.store.ingest import Copy, Held, Quarantined
+from agent_dlc.store.sessions import LateOutcome, Observed, Revision
 from agent_dlc.traces import Fragment, Record, Session, Unreadable, read_record
 from agent_dlc.traces.fragment import is_credential
 from agent_dlc.traces.names import TraceSettings
@@ -58,7 +57,7 @@ class Batch:
     origins: list[int | None] = field(default_factory=list)
     """For each session of a source, the number of its record, unless that is counted as quarantined already."""
     fragments: list[Row] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
+    results: list[LateOutcome] = field(default_factory=list)
     insist: bool = False
     """Whether the results stand even if they were given before, and overruled since."""
     again: Sequence[str] = ()
@@ -67,7 +66,7 @@ class Batch:
     lifted: list[str] = field(default_factory=list)
     """Ids that leave the quarantine, unless they are held again."""
     marks: dict[str, str | None] = field(default_factory=dict)
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[ReadFailure] = field(default_factory=list)
     tests: set[str] = field(default_factory=set)
     records: Records = field(default_factory=Records)
     steps: int = 0
@@ -89,7 +88,7 @@ class Batch:
         self.records.add(other.records)
         self.steps += other.steps
 
-    def score(self, kit: Kit) -> None:
+    def score(self, kit: WorkerContext) -> None:
         revisions = (Revision(joined(session, (), kit.config.prices), 0, "") for session in self.sessions)
         self.scored = {one.session.session: score(kit.scorers, one) for one in revisions}
 
@@ -108,7 +107,7 @@ class Batch:
                 self.sessions.append(item)
                 self.steps += len(item.steps)
                 used = True
-            elif isinstance(item, Result):
+            elif isinstance(item, LateOutcome):
                 self.results.append(item)
                 used = True
             elif isinstance(item, Unreadable):
@@ -143,7 +142,7 @@ def batches(
         # A member of a collection is read with the whole.
         for key in {place, _MEMBER.sub("", place)}:
             ids[key] += found
-    parcels = (_Parcel(item, source, window, _within(ids, item), _within(copied or {}, item)) for item in items)
+    parcels = (_RecordChunk(item, source, window, _within(ids, item), _within(copied or {}, item)) for item in items)
     batch = Batch(source, window)
     for parts in workers.map(_sorted, parcels, lambda parcel: size_of(parcel.item)):
         for part in parts:
@@ -154,7 +153,7 @@ def batches(
     yield batch
 
 
-class _Parcel(NamedTuple):
+class _RecordChunk(NamedTuple):
     item: Item
     source: str
     window: Window
@@ -169,12 +168,12 @@ def _within(places: Mapping[str, T], item: Item) -> Mapping[str, T]:
     return {place: value for place, value in places.items() if place.startswith(item.name)}
 
 
-def _sorted(kit: Kit, parcel: _Parcel) -> list[Batch]:
+def _sorted(kit: WorkerContext, parcel: _RecordChunk) -> list[Batch]:
     parts = [batch := Batch(parcel.source, parcel.window)]
     for item in unblocked([parcel.item]):
         if isinstance(item, Mark):
             batch.marks[item.key] = item.value
-        elif isinstance(item, Failure):
+        elif isinstance(item, ReadFailure):
             batch.failures.append(item)
         else:
             if batch.is_full:

@@ -7,10 +7,11 @@ from itertools import pairwise
 from typing import Any
 
 from agent_dlc.activities.observe.scoring import offends
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.standard import Standard
 from agent_dlc.standard.schema import UNKNOWN
-from agent_dlc.store import Connection, findings, leads
+from agent_dlc.store import Connection, findings
+from agent_dlc.store import findings as leads
 from agent_dlc.store.findings import Cause, Kind
 from agent_dlc.store.sessions import Observed
 from agent_dlc.traces import Session

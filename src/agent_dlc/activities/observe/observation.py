@@ -4,21 +4,21 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from agent_dlc.activities.alerts import new_drifts, new_stops, notices_of, record
-from agent_dlc.activities.calibrate.correction import Corrected, corrections
-from agent_dlc.activities.drift import Drift
-from agent_dlc.activities.exits import Exit
+from agent_dlc.activities.define.calibration_status import Corrected, corrections
+from agent_dlc.activities.observe.alerts import new_drifts, new_stops, notices_of, record
+from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.batches import Records
-from agent_dlc.activities.observe.gate import Gap
-from agent_dlc.activities.observe.ledger import Ledger
+from agent_dlc.activities.observe.drift.result import Drift
+from agent_dlc.activities.observe.quality import Gap
 from agent_dlc.activities.observe.sampling import tally
-from agent_dlc.sources import Failure, Window
+from agent_dlc.adapters.sources import ReadFailure, Window
+from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.stats import Tally
 from agent_dlc.store.alerts import Alert, findings_to_report, take_alerts
 from agent_dlc.store.findings import Finding, list_findings, note_folder
 from agent_dlc.store.fragments import count_waiting
-from agent_dlc.store.quarantine import Quarantined
-from agent_dlc.store.samples import run_counts
+from agent_dlc.store.ingest import Quarantined
+from agent_dlc.store.production import run_counts
 from agent_dlc.store.sessions import count_outdated, stale
 
 
@@ -40,7 +40,7 @@ class Observation(msgspec.Struct):
     quarantined: int
     quarantine: list[Quarantined]
     """The first few of those."""
-    unread: list[Failure]
+    unread: list[ReadFailure]
     gaps: list[Gap]
     criteria: dict[str, Tally]
     corrected: dict[str, Corrected]
@@ -60,7 +60,7 @@ class Observation(msgspec.Struct):
 
 
 def conclude(
-    ledger: Ledger,
+    ledger: BatchWriter,
     window: Window,
     *,
     no_data: bool = False,

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from agent_dlc.activities.observe.batch_writer import Assembly, BatchWriter
 from agent_dlc.activities.observe.batches import Batch
-from agent_dlc.activities.observe.ledger import Assembly, Ledger
-from agent_dlc.activities.workers import Kit
-from agent_dlc.config.figures import length_of
-from agent_dlc.sources import Window
+from agent_dlc.adapters.sources import Window
+from agent_dlc.config.evaluate import length_of
+from agent_dlc.runtime.workers import WorkerContext
 from agent_dlc.store import fragments, sessions
 from agent_dlc.store.fragments import Family
-from agent_dlc.store.quarantine import Held, Quarantined
+from agent_dlc.store.ingest import Held, Quarantined
 from agent_dlc.traces import Fragment, Unreadable, assemble
 from agent_dlc.traces.session import TEST_ID
 
@@ -22,7 +22,7 @@ BATCHES_A_TURN = 8
 
 
 @dataclass
-class _Parcel:
+class _TraceChunk:
     """Whole families of traces, with all that the store knows of them."""
 
     windows: dict[str, set[Window]]
@@ -32,7 +32,7 @@ class _Parcel:
     """Those of its traces and sessions that are stored as sessions."""
 
 
-def assemble_pending(ledger: Ledger) -> None:
+def assemble_pending(ledger: BatchWriter) -> None:
     """Each pending trace's session, from all that is stored of it. This includes what a stopped run left."""
     now = datetime.now(UTC)
     while ledger.workspace.database.exists():
@@ -63,7 +63,7 @@ def _grouped(families: Sequence[Family]) -> Iterator[Family]:
     yield group
 
 
-def _parcels(ledger: Ledger, groups: Sequence[Family]) -> Iterator[_Parcel]:
+def _parcels(ledger: BatchWriter, groups: Sequence[Family]) -> Iterator[_TraceChunk]:
     """Read ahead of the writes, which is safe as no write touches another family."""
     for at in range(0, len(groups), PARCELS_A_BATCH):
         whole, some = Family(), groups[at : at + PARCELS_A_BATCH]
@@ -77,18 +77,18 @@ def _parcels(ledger: Ledger, groups: Sequence[Family]) -> Iterator[_Parcel]:
         for trace, ends in bounds:
             windows[trace].add(Window(*ends))
         for group in some:
-            yield _Parcel(
+            yield _TraceChunk(
                 {trace: windows[trace] for trace in group.traces},
                 [record for trace in group.traces for record in records.pop(trace, ())],
                 stored & {*group.traces, *group.sessions},
             )
 
 
-def _size(parcel: _Parcel) -> int:
+def _size(parcel: _TraceChunk) -> int:
     return sum(map(len, parcel.records))
 
 
-def _assembled(now: datetime, kit: Kit, parcel: _Parcel) -> tuple[Batch, Assembly]:
+def _assembled(now: datetime, kit: WorkerContext, parcel: _TraceChunk) -> tuple[Batch, Assembly]:
     settle = length_of(kit.config.observe.settle) if kit.config.observe.settle else timedelta()
     parts, keys = list(map(Fragment.from_json, parcel.records)), kit.config.traces.attributes.session
     links = {(part.session_by(keys) or part.trace, part.trace) for part in parts}

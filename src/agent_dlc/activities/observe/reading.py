@@ -1,24 +1,28 @@
-"""Reads one source into the ledger: from its cursor, or over a window."""
+"""Reading one source, from its cursor or over a window, and counting what `watch` read before."""
 
 import logging
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
-from agent_dlc.activities.observe.batches import Batch, batches
-from agent_dlc.activities.observe.forgotten import unpruned
-from agent_dlc.activities.observe.ledger import Ledger
-from agent_dlc.config.figures import length_of
+import msgspec
+
+from agent_dlc.activities.observe.batch_writer import BatchWriter
+from agent_dlc.activities.observe.batches import Batch, Records, batches
+from agent_dlc.activities.observe.pruned import unpruned
+from agent_dlc.activities.observe.quality import Gap
+from agent_dlc.adapters.sources import Cursor, ReadFailure, Source, Window
+from agent_dlc.adapters.sources.base import Item
+from agent_dlc.config.evaluate import length_of
 from agent_dlc.errors import ServiceError
-from agent_dlc.sources import Cursor, Failure, Source, Window
-from agent_dlc.sources.base import Item
-from agent_dlc.store.cursors import load_cursor
+from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.store.findings import new_tonight
 from agent_dlc.store.fragments import has_unassembled, save_fragments
-from agent_dlc.store.quarantine import copied_places, unread_places
+from agent_dlc.store.ingest import Quarantined, adopt_watches, copied_places, load_cursor, note_watch, unread_places
 
 log = logging.getLogger(__name__)
 
 
-def read_source(ledger: Ledger, source: Source, window: Window) -> None:
+def read_source(ledger: BatchWriter, source: Source, window: Window) -> None:
     """A window is a backfill: it neither uses the cursor nor moves it, and counts as no arrival."""
     with ledger.workspace.read() as con:
         cursor = load_cursor(con, ledger.standard, source.name) if window.is_open else {}
@@ -47,7 +51,7 @@ def read_source(ledger: Ledger, source: Source, window: Window) -> None:
                 _keep_spans(ledger, batches(ledger.workers, margin, source.name, Window(), {}))
 
 
-def store(ledger: Ledger, batch: Batch) -> None:
+def store(ledger: BatchWriter, batch: Batch) -> None:
     ledger.totals.failures += [one for one in batch.failures if one not in ledger.totals.failures]
     if batch.records.read or (batch.marks and ledger.workspace.database.exists()):
         with ledger.turn():
@@ -58,10 +62,10 @@ def items_of(source: Source, window: Window, cursor: Cursor) -> Iterator[Item]:
     try:
         yield from source.read(window, cursor)
     except ServiceError as error:
-        yield Failure(source.name, str(error))
+        yield ReadFailure(source.name, str(error))
 
 
-def _keep_spans(ledger: Ledger, margin: Iterable[Batch]) -> None:
+def _keep_spans(ledger: BatchWriter, margin: Iterable[Batch]) -> None:
     """Spans just outside the window complete its sessions. They bring in no session of their own."""
     for batch in margin:
         store(ledger, Batch(failures=batch.failures))
@@ -75,3 +79,51 @@ def _widened(window: Window, margin: timedelta) -> Window:
     since = window.since and window.since - min(margin, window.since - first)
     until = window.until and (window.until + margin if window.until < now else window.until)
     return Window(since, until)
+
+
+class _Carried(msgspec.Struct):
+    records: Records
+    tests: set[str]
+    """Hashed: these sessions are not stored, so `prune` could not tell whose they are."""
+    quarantined: int
+    named: list[Quarantined]
+    gaps: list[Gap]
+    findings: set[str]
+    newest: datetime | None
+
+
+def _hashed(names: set[str]) -> set[str]:
+    return set(map(content_hash, names))
+
+
+def begin_watch(ledger: BatchWriter) -> None:
+    """Before anything is read, so that the night also counts the sessions of a watch that was stopped."""
+    with ledger.workspace.write() as con:
+        note_watch(con, ledger.standard, ledger.run)
+
+
+def end_watch(ledger: BatchWriter) -> None:
+    own = ledger.totals
+    gaps = list(own.gaps.values())
+    carried = _Carried(own.records, _hashed(own.tests), own.quarantined, own.named, gaps, own.findings, own.newest)
+    with ledger.workspace.write() as con:
+        note_watch(con, ledger.standard, ledger.run, msgspec.json.encode(carried).decode())
+
+
+def count_watched(ledger: BatchWriter) -> None:
+    if not ledger.workspace.database.exists():
+        return
+    with ledger.turn(), ledger.workspace.write() as con:
+        sessions, watches = adopt_watches(con, ledger.standard, ledger.run)
+        if sessions:  # The first night ends the learning, even if the watches left it nothing to read.
+            new_tonight(con, ledger.standard, ledger.run, ())
+    totals = ledger.totals
+    totals.tests = _hashed(totals.tests)
+    totals.scored |= sessions
+    totals.usable |= sessions
+    for one in (msgspec.json.decode(text, type=_Carried) for text in watches):
+        totals.add(Batch(records=one.records, tests=one.tests), (), (), (), one.named)
+        totals.quarantined += one.quarantined - len(one.named)
+        totals.add_gaps(one.gaps)
+        totals.findings |= one.findings
+        totals.newest = max(filter(None, (totals.newest, one.newest)), default=None)

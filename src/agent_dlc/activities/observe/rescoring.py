@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
+from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.batches import RECORDS_A_BATCH, Batch
-from agent_dlc.activities.observe.ledger import Ledger
 from agent_dlc.activities.observe.scoring import NOT_SAMPLED, score, triggers
 from agent_dlc.store.sessions import Revision, load_all_observed, outdated, stale
 
 
-def rescore_stored(ledger: Ledger) -> None:
+def rescore_stored(ledger: BatchWriter) -> None:
     with ledger.workspace.read() as con:
         changed = outdated(con, ledger.standard, ledger.basis)
         fixed = stale(con, ledger.standard, ledger.basis, ledger.scorers.all)
@@ -21,7 +21,7 @@ def rescore_stored(ledger: Ledger) -> None:
             _refresh(ledger, fixed[at : at + RECORDS_A_BATCH], to_judge)
 
 
-def _refresh(ledger: Ledger, names: Sequence[str], to_judge: Collection[str]) -> None:
+def _refresh(ledger: BatchWriter, names: Sequence[str], to_judge: Collection[str]) -> None:
     """Neither the sessions nor the standard changed, so judges' verdicts stay, and so do the alerts already raised."""
     with ledger.workspace.read() as con:
         stored = load_all_observed(con, ledger.standard, names)

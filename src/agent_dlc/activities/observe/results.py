@@ -5,16 +5,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent_dlc.config.runner import Price, priced
+from agent_dlc.config.evaluate import Price, priced
 from agent_dlc.files.tables import cell_value, read_table
-from agent_dlc.store.results import Result
+from agent_dlc.store.sessions import LateOutcome
 from agent_dlc.traces import Record, Session, Unreadable
 from agent_dlc.traces.values import as_id
 
 _PATHS = frozenset({"steps", "messages", "traj", "traceId"})
 
 
-def result_in(record: Record) -> Result | Unreadable | None:
+def result_in(record: Record) -> LateOutcome | Unreadable | None:
     """None for a record of any other kind."""
     value = record.value
     if not isinstance(value, dict) or "session" not in value or not _PATHS.isdisjoint(value):
@@ -26,23 +26,25 @@ def result_in(record: Record) -> Result | Unreadable | None:
         return Unreadable(record.where, "`session` must be the id of a session")
     if not isinstance(outcome, dict | None):
         return Unreadable(record.where, '`outcome` must be an object, such as {"resolved": true}')
-    return Result(session, outcome or {}, value.get("feedback"))
+    return LateOutcome(session, outcome or {}, value.get("feedback"))
 
 
-def read_results(path: Path) -> list[Result]:
+def read_results(path: Path) -> list[LateOutcome]:
     """A table with a row a session. The column `feedback` is the user's; every other is an outcome."""
-    results: dict[str, Result] = {}
+    results: dict[str, LateOutcome] = {}
     for row in read_table(path, ["session"]):
         if "session" not in row.data:
             raise row.error("this row names no session")
         outcome = {column: cell_value(row, column) for column in row.data if column != "session"}
-        result = Result(row.data["session"], outcome, outcome.pop("feedback", None))
+        result = LateOutcome(row.data["session"], outcome, outcome.pop("feedback", None))
         if results.setdefault(result.session, result) != result:
             raise row.error(f"{result.session} has two rows that differ")
     return list(results.values())
 
 
-def add_results(known: dict[str, list[Result]], results: Sequence[Result], *, insist: bool) -> list[tuple[int, Result]]:
+def add_results(
+    known: dict[str, list[LateOutcome]], results: Sequence[LateOutcome], *, insist: bool
+) -> list[tuple[int, LateOutcome]]:
     """Gives the new ones with their positions. A record read again must not undo a later one; a table may."""
     new = []
     for result in results:
@@ -53,7 +55,7 @@ def add_results(known: dict[str, list[Result]], results: Sequence[Result], *, in
     return new
 
 
-def joined(session: Session, results: Sequence[Result], prices: Mapping[str, Price]) -> Session:
+def joined(session: Session, results: Sequence[LateOutcome], prices: Mapping[str, Price]) -> Session:
     for result in results:
         feedback = session.feedback if result.feedback is None else result.feedback
         session = replace(session, outcome=session.outcome | result.outcome, feedback=feedback)

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
-from agent_dlc.activities.observe.ledger import Ledger
+from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.scoring import score
 from agent_dlc.checks.base import NOT_EXERCISED, PASS, Verdict
 from agent_dlc.stats import Exercised, Tally
 from agent_dlc.stats.rates import wilson
-from agent_dlc.store.samples import Counts, awaiting_judges, draw_sample
+from agent_dlc.store.production import VerdictCounts, awaiting_judges, draw_sample
 from agent_dlc.store.sessions import Revision, load_observed
 
 JUDGED_A_BATCH = 20
 
 
-def judge_sample(ledger: Ledger, rate: float) -> None:
+def judge_sample(ledger: BatchWriter, rate: float) -> None:
     """Draws from the sessions that await judges, and judges those drawn, also by a run that was stopped."""
     if not ledger.scorers.judged or not ledger.workspace.database.exists():
         return
@@ -35,7 +35,7 @@ def judge_sample(ledger: Ledger, rate: float) -> None:
         ledger.totals.scored.update(names)
 
 
-def tally(counts: Sequence[Counts], *, sampled: bool) -> Tally:
+def tally(counts: Sequence[VerdictCounts], *, sampled: bool) -> Tally:
     """The counts are of real verdicts. A sample's rate is weighted, with its interval at Kish's effective size."""
     result = Tally.of(_verdicts(counts))
     if sampled:
@@ -44,7 +44,7 @@ def tally(counts: Sequence[Counts], *, sampled: bool) -> Tally:
     return result
 
 
-def _weigh(result: Tally | Exercised, counts: Sequence[Counts]) -> None:
+def _weigh(result: Tally | Exercised, counts: Sequence[VerdictCounts]) -> None:
     runs = [
         (one.weight or 0, one.examples * one.passed, one.examples * (one.passed + one.fail + one.error))
         for one in counts
@@ -55,7 +55,7 @@ def _weigh(result: Tally | Exercised, counts: Sequence[Counts]) -> None:
         result.interval = wilson(result.rate, total**2 / sum(weight**2 * scored for weight, _, scored in runs))
 
 
-def _verdicts(counts: Sequence[Counts]) -> Iterator[list[Verdict]]:
+def _verdicts(counts: Sequence[VerdictCounts]) -> Iterator[list[Verdict]]:
     for one in counts:
         verdicts = [PASS] * (one.passed - one.unexercised) + [NOT_EXERCISED] * one.unexercised
         verdicts += [Verdict("fail")] * one.fail + [Verdict("error")] * one.error + [Verdict("na")] * one.na

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from agent_dlc.checks import Scorers
 from agent_dlc.checks.base import Verdict
 from agent_dlc.checks.intents import intent_of
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.store.alerts import Trigger
 from agent_dlc.store.findings import Cause
 from agent_dlc.store.sessions import Observed, Revision

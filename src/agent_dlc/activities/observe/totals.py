@@ -7,9 +7,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from agent_dlc.activities.observe.batches import Batch, Records
-from agent_dlc.activities.observe.gate import Gap
-from agent_dlc.sources import Failure
-from agent_dlc.store.quarantine import Quarantined
+from agent_dlc.activities.observe.quality import Gap
+from agent_dlc.adapters.sources import ReadFailure
+from agent_dlc.store.ingest import Quarantined
 from agent_dlc.store.sessions import Observed
 from agent_dlc.traces import Session
 
@@ -25,7 +25,7 @@ class Totals:
     tests: set[str] = field(default_factory=set)
     newest: datetime | None = None
     findings: set[str] = field(default_factory=set)
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[ReadFailure] = field(default_factory=list)
     gaps: dict[str, Gap] = field(default_factory=dict)
     quarantined: int = 0
     named: list[Quarantined] = field(default_factory=list)

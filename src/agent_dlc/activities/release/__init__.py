@@ -9,22 +9,29 @@ import msgspec
 from agent_dlc.activities.define import unapproved_data
 from agent_dlc.activities.evaluate import RECORDED, engine_version
 from agent_dlc.activities.evaluate.grid import Grid, exit_of, grid_of
-from agent_dlc.activities.evaluate.revisions import outdated, scored_again
-from agent_dlc.activities.exits import Exit
-from agent_dlc.activities.project import Project
-from agent_dlc.activities.release.agent import agent_now, earlier_failures, failure_before, other_agent
-from agent_dlc.activities.release.goalposts import eased_after_failing, moved_goalposts
+from agent_dlc.activities.evaluate.runs import outdated, scored_again
 from agent_dlc.activities.release.manifest import released_manifest, write_manifest
-from agent_dlc.activities.release.obstacles import obstacles, staleness
+from agent_dlc.activities.release.preconditions import (
+    agent_now,
+    earlier_failures,
+    failure_before,
+    other_agent,
+    relaxed_after_failing,
+    relaxed_criteria,
+    staleness,
+    unmet_preconditions,
+)
 from agent_dlc.activities.release.table import decide
 from agent_dlc.checks import Scorers
 from agent_dlc.checks.expectations import unread_expectations
 from agent_dlc.errors import InputError
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.exit_codes import Exit
+from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Standard, Terms
 from agent_dlc.standard.examples import ignored_files
 from agent_dlc.store import Connection
-from agent_dlc.store.decisions import Attempt, Decision, NotTested, save_decision
+from agent_dlc.store.decisions import Attempt, Decision, NotTested, save_decision, with_stops
 from agent_dlc.store.evaluations import (
     Evaluation,
     Run,
@@ -34,11 +41,9 @@ from agent_dlc.store.evaluations import (
     runs_of,
     sessions_of,
 )
-from agent_dlc.store.feedback import promotions
 from agent_dlc.store.retention import GONE
-from agent_dlc.store.reviews import standing_reviews
-from agent_dlc.store.standards import terms_of
-from agent_dlc.store.stops import with_stops
+from agent_dlc.store.reviews import promotions, standing_reviews
+from agent_dlc.store.versions import terms_of
 
 __all__ = ["Decided", "Decision", "Grounds", "decide_and_record", "decision_of", "up_to_date"]
 
@@ -50,7 +55,7 @@ class Grounds(msgspec.Struct):
 
     agent: str
     """The agent's version at the time of the decision."""
-    moved_goalposts: list[str] = []
+    relaxed_criteria: list[str] = msgspec.field(default_factory=list, name="moved_goalposts")
     attempts: list[Attempt] = []
     notes: list[str] = []
     other_agent: list[str] = []
@@ -84,8 +89,8 @@ def decide_and_record(project: Project, folder: Path, evaluation: str | None = N
         terms, corrected = terms_of(con, chosen.versions.standard), outdated(scorers, chosen)
         other = list(other_agent(con, project, chosen))
         chosen, runs = up_to_date(con, scorers, chosen)
-        moved = list(moved_goalposts(con, terms, chosen, runs))
-        eased = [] if moved else list(eased_after_failing(con, terms, chosen))
+        moved = list(relaxed_criteria(con, terms, chosen, runs))
+        eased = [] if moved else list(relaxed_after_failing(con, terms, chosen))
         stored = evaluations(con, name)
         position = [other.id for other in stored].index(chosen.id)
         attempts = list(_attempts(con, scorers, terms, chosen, stored[:position]))
@@ -116,7 +121,7 @@ def decision_of(
 ) -> Decision:
     """Needs no workspace, so that a bundle can be decided again."""
     grid = grid_of(terms, evaluation, runs)
-    doubts = [*obstacles(scorers, evaluation, grounds.agent), *grounds.other_agent, *grounds.moved_goalposts]
+    doubts = [*unmet_preconditions(scorers, evaluation, grounds.agent), *grounds.other_agent, *grounds.relaxed_criteria]
     outcome, reasons, intents = decide(terms, evaluation, grid, doubts, grounds.hard_failures)
     return Decision(
         id=content_hash([evaluation.id, outcome, intents])[:12],

@@ -6,8 +6,7 @@ from typing import Annotated, Literal, Protocol, Self, get_args, runtime_checkab
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from agent_dlc.checks.base import NO_EXPECTATION, CannotTell, Verdict, fail
-from agent_dlc.checks.judged.base import Judge, Judged
-from agent_dlc.checks.judged.material import expected, require_whole
+from agent_dlc.checks.judged.base import Judge, Judged, expected, require_whole
 from agent_dlc.checks.judged.probe import Recorder, method_of
 from agent_dlc.checks.values import as_text
 from agent_dlc.files.schema import OneOrMore, Words, mistake
@@ -36,7 +35,7 @@ class Rating(BaseModel):
 
 
 @dataclass(frozen=True)
-class Reference:
+class GroundTruth:
     assertions: tuple[str, ...]
     response: str | None
     tools: list[str] | None
@@ -44,12 +43,12 @@ class Reference:
 
 @runtime_checkable
 class Evaluators(Judge, Protocol):
-    def rate(self, evaluator: str, level: Level, session: Session, reference: Reference) -> list[Rating]:
+    def rate(self, evaluator: str, level: Level, session: Session, reference: GroundTruth) -> list[Rating]:
         """At least one rating for the session, or for each of its turns or calls."""
 
 
 class _Recorder(Recorder):
-    def rate(self, evaluator: str, level: Level, session: Session, reference: Reference) -> list[Rating]:
+    def rate(self, evaluator: str, level: Level, session: Session, reference: GroundTruth) -> list[Rating]:
         self.record(evaluator, level, len(session.steps), reference)
         return [Rating(step=0, value=0.25), Rating(step=1, value=0.75)]
 
@@ -122,13 +121,13 @@ class AgentCore(Judged):
         ratings = judge.rate(self.evaluator, self._level, session, reference)
         return self._verdict(ratings) if ratings else Verdict("na", "no tool was called")
 
-    def _reference(self, example: Example | None) -> Reference | None:
+    def _reference(self, example: Example | None) -> GroundTruth | None:
         response, tools = (key and expected(example, key) for key in (self.expected_response, self.expected_tools))
         if (self.expected_response and response is None) or (self.expected_tools and tools is None):
             return None
         if tools is not None and not (isinstance(tools, list) and all(isinstance(name, str) for name in tools)):
             raise CannotTell(f"the example's {self.expected_tools} is not a list of names")
-        return Reference(self.assertions or (), None if response is None else as_text(response), tools)
+        return GroundTruth(self.assertions or (), None if response is None else as_text(response), tools)
 
     def _verdict(self, ratings: list[Rating]) -> Verdict:
         details = {"ratings": [one.model_dump(exclude_none=True) for one in ratings]}

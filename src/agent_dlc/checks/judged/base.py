@@ -1,4 +1,4 @@
-"""What a judge is to a check."""
+"""What a judge is to a check, and what it is shown of a run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Protocol, TypeVar, runtime_checkable
 
 from pydantic import BaseModel
 
-from agent_dlc.checks.base import Check, Verdict
+from agent_dlc.checks.base import CannotTell, Check, Verdict
+from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, result
 from agent_dlc.files.schema import Words
 from agent_dlc.standard import Example
 from agent_dlc.standard.schema import Axis
@@ -46,7 +47,7 @@ class Entailment(Judge, Protocol):
         """For each claim, how far the passages entail it. No passage is cut short."""
 
 
-class Panel(Protocol):
+class JudgeRegistry(Protocol):
     """A project's judges, for one command."""
 
     def named(self, name: str) -> Judge | None: ...
@@ -73,3 +74,23 @@ class Judged(Check):
 
     def judged(self, session: Session, example: Example | None, judge: Judge) -> Verdict:
         raise NotImplementedError
+
+
+def require_whole(session: Session, *, calls: bool) -> None:
+    """A judge would take what was not captured for what did not happen."""
+    if "text" in session.missing:
+        raise CannotTell(NO_TEXT)
+    if calls and "tools" in session.missing:
+        raise CannotTell(NO_TOOLS)
+    for _, step in session.of_kind("tool") if calls else ():
+        if step.args is None or (not step.args and "args" in session.missing):
+            raise CannotTell(f"the arguments of {step.name} were not captured")
+        if step.status == "ok" and step.passages is None:
+            result(session, step)
+
+
+def expected(example: Example | None, key: str) -> Any:
+    value = example.expect.get(key) if example and isinstance(example.expect, dict) else None
+    if isinstance(value, str) and not value.strip():
+        raise CannotTell(f"the example's {key} is empty")  # any answer would agree with it
+    return value

@@ -12,7 +12,7 @@ import msgspec
 from pydantic import BaseModel
 
 from agent_dlc.checks.judged.base import Judge, Judged, Reply
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session
 

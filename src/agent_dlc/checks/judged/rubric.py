@@ -6,8 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, StrictInt
 
 from agent_dlc.checks.base import NO_EXPECTATION, CannotTell, Verdict, error, fail
-from agent_dlc.checks.judged.base import Judge, Judged, LanguageModel
-from agent_dlc.checks.judged.material import expected, require_whole
+from agent_dlc.checks.judged.base import Judge, Judged, LanguageModel, expected, require_whole
 from agent_dlc.checks.judged.probe import ModelRecorder, method_of
 from agent_dlc.files.schema import Words
 from agent_dlc.standard import Example

@@ -5,8 +5,20 @@ from dataclasses import replace
 
 from agent_dlc.checks.shell.effects import change_files, change_shell, result_of
 from agent_dlc.checks.shell.programs import SHELLS, STDIN, name_of, split, started_by
-from agent_dlc.checks.shell.state import ONE, Context, Files, Reach, Result, Run, Scope, Walk, few, is_glob, known
-from agent_dlc.checks.shell.syntax import Effort
+from agent_dlc.checks.shell.state import (
+    ONE,
+    CommandResult,
+    ProgramRun,
+    Reach,
+    Scope,
+    ShellContext,
+    Walk,
+    WrittenFiles,
+    few,
+    is_glob,
+    known,
+)
+from agent_dlc.checks.shell.words import Effort
 
 UNKNOWN_PROGRAM = "the name of a program is only known when the command line runs"
 UNKNOWN_SCRIPT = "a shell runs text that is only known when the command line runs"
@@ -17,24 +29,24 @@ _RESERVED = {"{", "}", "!", "if", "then", "elif", "else", "fi", "for", "while", 
 class Commands:
     """Gathers one call's runs. `files` and `functions` are the session's, and outlive the call."""
 
-    def __init__(self, files: Files, functions: dict[str, tuple[str, ...]], cd_works: bool) -> None:
+    def __init__(self, files: WrittenFiles, functions: dict[str, tuple[str, ...]], cd_works: bool) -> None:
         self.files, self.functions, self.cd_works = files, functions, cd_works
         self.effort = Effort()
-        self.runs: list[Run] = []
+        self.runs: list[ProgramRun] = []
         self.doubt: str | None = None
         self.defined: dict[str, Reach] = {}
         self.called: set[str] = set()
 
-    def follow(self, text: str, context: Context, scope: Scope) -> Walk[Result]:
+    def follow(self, text: str, context: ShellContext, scope: Scope) -> Walk[CommandResult]:
         raise NotImplementedError
 
-    def script(self, text: str, context: Context, scope: Scope) -> Walk[Result]:
+    def script(self, text: str, context: ShellContext, scope: Scope) -> Walk[CommandResult]:
         """Text that a shell runs. What calls itself with nothing changed is followed once."""
         self.effort.spend(len(context.inside) + len(scope.variables))
         key = hash((text, scope.positional, context.stdin, *scope.variables.items()))
         if key in context.inside:
-            return Result()
-        result: Result = yield self.follow(text, context._replace(inside=(*context.inside, key)), scope)
+            return CommandResult()
+        result: CommandResult = yield self.follow(text, context._replace(inside=(*context.inside, key)), scope)
         if not known(text):
             self.doubt = UNKNOWN_SCRIPT
         return result
@@ -45,19 +57,19 @@ class Commands:
         self.functions[name] = few((*(old for old in older if old != body), body))
         self.defined[name] = reach
 
-    def command(self, argv: list[str], context: Context, scope: Scope) -> Walk[Result]:
+    def command(self, argv: list[str], context: ShellContext, scope: Scope) -> Walk[CommandResult]:
         self.effort.spend(len(argv))
         context = context.at_most(scope.alive)
         name, args = name_of(argv[0]), argv[1:]
         if not known(name) or is_glob(name) or argv[0] in _RESERVED:
             self.doubt = UNPARSED if argv[0] in _RESERVED else UNKNOWN_PROGRAM
-            return Result()
+            return CommandResult()
         shadowed = argv[0] in self.functions
         if shadowed:
             yield self._function(argv, context, scope)
             context = context.at_most(Reach.MAYBE)
-        self.runs.append(Run(tuple(argv), scope.folder, context))
-        result: Result | None = yield self._interpreted(argv, context, scope)
+        self.runs.append(ProgramRun(tuple(argv), scope.folder, context))
+        result: CommandResult | None = yield self._interpreted(argv, context, scope)
         for started in started_by(argv):
             inner = context._replace(fed=True, stdin=None).at_most(Reach.MAYBE) if started.fed else context
             inner = inner._replace(stale=inner.stale or started.guessed)
@@ -69,10 +81,10 @@ class Commands:
         change_shell(name, args, context, scope)
         change_files(name, args, context, scope, self.files)
         if name == "cd" and self.cd_works:
-            return Result(True, "")
-        return Result() if shadowed else result or result_of(name, args, context, scope, self.files)
+            return CommandResult(True, "")
+        return CommandResult() if shadowed else result or result_of(name, args, context, scope, self.files)
 
-    def _function(self, argv: list[str], context: Context, scope: Scope) -> Walk[None]:
+    def _function(self, argv: list[str], context: ShellContext, scope: Scope) -> Walk[None]:
         self.called.add(argv[0])
         *older, body = self.functions[argv[0]]
         context = context.at_most(max(self.defined.get(argv[0], Reach.MAYBE), Reach.MAYBE))
@@ -84,10 +96,10 @@ class Commands:
             if re.search(r"\b(exit|exec)\b", text):
                 scope.alive = min(scope.alive, max(inner.alive, Reach.MAYBE))
 
-    def _interpreted(self, argv: list[str], context: Context, scope: Scope) -> Walk[Result | None]:
+    def _interpreted(self, argv: list[str], context: ShellContext, scope: Scope) -> Walk[CommandResult | None]:
         """Follows what the command has a shell read."""
         name, args = name_of(argv[0]), argv[1:]
-        result: Result | None = None
+        result: CommandResult | None = None
         if name == "eval":
             result = yield self.script(" ".join(args[args[:1] == ["--"] :]), context, scope)
         elif name == "trap" and len(operands := split(name, args, ordered=True).operands) > 1:
@@ -110,9 +122,9 @@ class Commands:
                 yield self._file([path, *args], context, scope, direct=True)
         return result
 
-    def _shell(self, name: str, args: list[str], context: Context, scope: Scope) -> Walk[Result]:
+    def _shell(self, name: str, args: list[str], context: ShellContext, scope: Scope) -> Walk[CommandResult]:
         parsed = split(name, [re.sub(r"^\+(?=\w+$)", "-", arg) for arg in args], ordered=True)
-        operands, result = parsed.operands, Result()
+        operands, result = parsed.operands, CommandResult()
         if parsed.value("-n", "--version", "--help") is not None and "+n" not in args:
             return result
         if "-e" in parsed.options and not context.succeeds:
@@ -125,7 +137,7 @@ class Commands:
         return result
 
     def _file(
-        self, argv: list[str], context: Context, scope: Scope, sourced: bool = False, direct: bool = False
+        self, argv: list[str], context: ShellContext, scope: Scope, sourced: bool = False, direct: bool = False
     ) -> Walk[None]:
         """A script that the session did not write is empty here: it stays out of sight."""
         versions = self.files.versions(argv[0] if direct else scope.path(argv[0]))
@@ -135,7 +147,7 @@ class Commands:
         elif not known(name_of(argv[0])):
             self.doubt = UNKNOWN_SCRIPT
         elif not direct:
-            self.runs.append(Run(tuple(argv), scope.folder, context))
+            self.runs.append(ProgramRun(tuple(argv), scope.folder, context))
         for count, text in enumerate(versions, 1):
             inner = context._replace(stale=context.stale or count < len(versions))
             inner = inner.at_most(Reach.SURE if len(versions) == 1 else Reach.MAYBE)

@@ -5,7 +5,7 @@ import re
 import shlex
 
 from agent_dlc.checks.shell.programs import STDIN, name_of, split
-from agent_dlc.checks.shell.state import LONGEST, ONE, Context, Files, Reach, Result, Scope
+from agent_dlc.checks.shell.state import LONGEST, ONE, CommandResult, Reach, Scope, ShellContext, WrittenFiles
 from agent_dlc.checks.shell.words import unescape
 
 _SET_VARIABLES = {"read", "readarray", "mapfile", "unset", "getopts", "let"}
@@ -13,7 +13,7 @@ DECLARE = {"export", "declare", "typeset", "local", "readonly"}
 _SAVES_TO = {"curl": ("-o", "--output"), "wget": ("-O", "--output-document")}
 
 
-def change_shell(name: str, args: list[str], context: Context, scope: Scope) -> None:
+def change_shell(name: str, args: list[str], context: ShellContext, scope: Scope) -> None:
     if name in ("cd", "pushd", "popd"):
         operands = split(name, args).operands
         scope.folder = scope.path(operands[0]) if operands and operands != ["-"] else ONE
@@ -38,7 +38,7 @@ def change_shell(name: str, args: list[str], context: Context, scope: Scope) -> 
             scope.alive = min(scope.alive, Reach.MAYBE)
 
 
-def change_files(name: str, args: list[str], context: Context, scope: Scope, files: Files) -> None:
+def change_files(name: str, args: list[str], context: ShellContext, scope: Scope, files: WrittenFiles) -> None:
     sure = context.reach == Reach.SURE
     parsed = split(name, args)
     paths = [scope.path(operand) for operand in parsed.operands]
@@ -68,19 +68,21 @@ def _saved(name: str, args: list[str]) -> str | None:
     return split(name, args).value(*_SAVES_TO[name]) if name in _SAVES_TO else None
 
 
-def result_of(name: str, args: list[str], context: Context, scope: Scope, files: Files) -> Result:
+def result_of(name: str, args: list[str], context: ShellContext, scope: Scope, files: WrittenFiles) -> CommandResult:
     stdin = ONE if context.stdin is None else context.stdin
     if name in ("true", ":", "false"):
-        return Result(name != "false", "")
+        return CommandResult(name != "false", "")
     if name == "echo":
-        return Result(True, _echo(args))
+        return CommandResult(True, _echo(args))
     if name == "printf" and args:
-        return Result(None, _printf(args[args[0] == "--" :]))
+        return CommandResult(None, _printf(args[args[0] == "--" :]))
     if name == "cat" and len(args) < 20:
-        return Result(None, "".join(stdin if arg in STDIN else files.read(scope.path(arg)) for arg in args or "-"))
+        return CommandResult(
+            None, "".join(stdin if arg in STDIN else files.read(scope.path(arg)) for arg in args or "-")
+        )
     if name == "which" or (name, args[:1]) == ("command", ["-v"]):
-        return Result(None, f"/bin/{args[-1]}\n" if len(args) == 1 + (name == "command") else ONE)
-    return Result(None, stdin if name == "tee" else "" if name == "cd" else ONE)
+        return CommandResult(None, f"/bin/{args[-1]}\n" if len(args) == 1 + (name == "command") else ONE)
+    return CommandResult(None, stdin if name == "tee" else "" if name == "cd" else ONE)
 
 
 def _echo(args: list[str]) -> str:

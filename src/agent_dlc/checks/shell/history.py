@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import arguments
-from agent_dlc.checks.shell.state import ONE, Context, Files, Reach, Run, Scope, Walk
+from agent_dlc.checks.shell.state import ONE, ProgramRun, Reach, Scope, ShellContext, Walk, WrittenFiles
 from agent_dlc.checks.shell.walk import Follower
 from agent_dlc.checks.values import misnamed, near_miss
 from agent_dlc.traces import Session, Step
@@ -20,14 +20,14 @@ _SHELL_TOOL = re.compile(r"bash|shell|terminal|command|cmd|exec|^sh$", re.I)
 _latest = threading.local()
 
 
-class Reading(NamedTuple):
-    runs: list[Run]
+class ShellReading(NamedTuple):
+    runs: list[ProgramRun]
     doubt: str | None = None
     is_shell: bool = True
     """False when nothing suggests that the tool takes a command line."""
 
 
-def reading(session: Session, index: int, argument: str | None) -> Reading:
+def reading(session: Session, index: int, argument: str | None) -> ShellReading:
     """Every criterion scores a session before the next is taken up, so only the latest is remembered."""
     if getattr(_latest, "session", None) is not session or _latest.length != len(session.steps):
         _latest.session, _latest.length, _latest.histories = session, len(session.steps), {}
@@ -40,23 +40,23 @@ def reading(session: Session, index: int, argument: str | None) -> Reading:
 class _History:
     def __init__(self, session: Session, argument: str | None) -> None:
         self._session, self._keys = session, (argument,) if argument else COMMANDS
-        self._files = Files()
+        self._files = WrittenFiles()
         self._functions: dict[str, tuple[str, ...]] = {}
-        self._readings: list[Reading] = []
+        self._readings: list[ShellReading] = []
 
-    def at(self, index: int) -> Reading:
+    def at(self, index: int) -> ShellReading:
         for step in self._session.steps[len(self._readings) : index + 1]:
             try:
-                self._readings.append(self._read(step) if step.kind == "tool" else Reading([]))
+                self._readings.append(self._read(step) if step.kind == "tool" else ShellReading([]))
             except CannotTell as unknown:
-                self._readings.append(Reading([], str(unknown)))
+                self._readings.append(ShellReading([], str(unknown)))
         return self._readings[index]
 
-    def _read(self, step: Step) -> Reading:
+    def _read(self, step: Step) -> ShellReading:
         args = arguments(self._session, step)
         command = next((args[key] for key in self._keys if args.get(key) is not None), None)
         if self._wrote(step, args) or (command is None and args.get("restart")):
-            return Reading([])
+            return ShellReading([])
         for key in self._keys if command is None else ():
             if other := near_miss(key, args):
                 raise misnamed(key, other)
@@ -64,14 +64,16 @@ class _History:
             isinstance(word, str | int | float) for word in command[:999]
         ):
             why = f"{step.name} has no command line in {self._keys[0]!r}; name its argument in `argument`"
-            return Reading([], why, is_shell=command is not None or bool(_SHELL_TOOL.search(step.name or "")))
+            return ShellReading([], why, is_shell=command is not None or bool(_SHELL_TOOL.search(step.name or "")))
         ran = step.status != "blocked"
         follower = Follower(
-            self._files if ran else Files(), self._functions if ran else {}, cd_works="cd: " not in str(step.result)
+            self._files if ran else WrittenFiles(),
+            self._functions if ran else {},
+            cd_works="cd: " not in str(step.result),
         )
         scope = Scope(step.status == "ok", _text(args, _FOLDERS) or "")
         doubt = _finish(_call(follower, command, args, scope))
-        return Reading(follower.runs, doubt or follower.doubt)
+        return ShellReading(follower.runs, doubt or follower.doubt)
 
     def _wrote(self, step: Step, args: dict[str, Any]) -> bool:
         """Takes note of a tool that writes or edits a file."""
@@ -100,7 +102,7 @@ def _text(args: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 
 
 def _call(follower: Follower, command: str | list[Any], args: dict[str, Any], scope: Scope) -> Walk[None]:
-    context = Context(succeeds=scope.succeeds)
+    context = ShellContext(succeeds=scope.succeeds)
     more = [str(word) for word in args["args"]] if isinstance(args.get("args"), list) else []
     if isinstance(command, str) and not (more and len(command.split()) == 1):
         yield follower.script(command, context, scope)
@@ -112,7 +114,7 @@ def _call(follower: Follower, command: str | list[Any], args: dict[str, Any], sc
             yield follower.command(words + more, context, scope)
     doubt = follower.doubt
     for name in sorted(follower.defined.keys() - follower.called):
-        yield follower.script(follower.functions[name][-1], Context(Reach.NEVER), Scope(folder=scope.folder))
+        yield follower.script(follower.functions[name][-1], ShellContext(Reach.NEVER), Scope(folder=scope.folder))
     follower.doubt = doubt
 
 

@@ -11,7 +11,7 @@ from pydantic import model_validator
 from agent_dlc.checks.base import CannotTell, Narrowing
 from agent_dlc.checks.shell.history import reading
 from agent_dlc.checks.shell.programs import STDIN, VALUED, files_named, name_of, searches_folders, split
-from agent_dlc.checks.shell.state import MANY, ONE, Reach, Run, Scope, is_glob, known
+from agent_dlc.checks.shell.state import MANY, ONE, ProgramRun, Reach, Scope, is_glob, known
 from agent_dlc.checks.values import search
 from agent_dlc.files.schema import OneOrMore, Regex, Words, mistake
 from agent_dlc.traces import Session
@@ -70,7 +70,7 @@ class Shell(Narrowing):
     def __str__(self) -> str:
         return " or ".join(self.program or ("a program",))
 
-    def _fits(self, run: Run) -> bool | None:
+    def _fits(self, run: ProgramRun) -> bool | None:
         name, args = name_of(run.argv[0]), run.argv[1:]
         tests = [_any(_is_program(program, name, args) for program in self.program or ("*",))]
         if tests == [False]:
@@ -136,7 +136,7 @@ def _has_argument(wanted: str, args: Sequence[str]) -> bool | None:
     return _any(_is(arg, wanted) for arg in (*args, *options))
 
 
-def _paths(run: Run) -> list[str]:
+def _paths(run: ProgramRun) -> list[str]:
     name, args = name_of(run.argv[0]), run.argv[1:]
     named = files_named(name, args)
     if name not in ("echo", "printf"):
@@ -157,7 +157,7 @@ def _within(path: str, wanted: str) -> bool | None:
     return None if any(_may_meet(part, last) for part in globs) else False
 
 
-def _more_than_filters(run: Run) -> bool | None:
+def _more_than_filters(run: ProgramRun) -> bool | None:
     name, args = name_of(run.argv[0]), run.argv[1:]
     if run.context.fed or searches_folders(name, args):
         return True

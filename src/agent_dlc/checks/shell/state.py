@@ -34,12 +34,12 @@ class Reach(IntEnum):
     SURE = 2
 
 
-class Result(NamedTuple):
+class CommandResult(NamedTuple):
     succeeded: bool | None = None
     output: str = ONE
 
 
-class Context(NamedTuple):
+class ShellContext(NamedTuple):
     reach: Reach = Reach.SURE
     succeeds: bool = False
     """The call's status shows that this part succeeded."""
@@ -53,14 +53,14 @@ class Context(NamedTuple):
     inside: tuple[int, ...] = ()
     """The scripts and functions that are being followed."""
 
-    def at_most(self, reach: Reach) -> "Context":
+    def at_most(self, reach: Reach) -> "ShellContext":
         return self._replace(reach=min(self.reach, reach), succeeds=self.succeeds and reach == Reach.SURE)
 
 
-class Run(NamedTuple):
+class ProgramRun(NamedTuple):
     argv: tuple[str, ...]
     folder: str
-    context: Context
+    context: ShellContext
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Scope:
         self.variables[name] = ONE if skippable or len(value) > LONGEST else value
 
 
-class Files:
+class WrittenFiles:
     """What the session wrote. A file has several versions, the likeliest last, when a write may not have happened."""
 
     def __init__(self) -> None:

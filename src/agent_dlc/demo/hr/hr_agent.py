@@ -12,9 +12,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from agent_dlc.adapters.judges import Cache, Judges
 from agent_dlc.checks.judged.base import LanguageModel
 from agent_dlc.config import load_config
-from agent_dlc.judges import Cache, Judges
 
 HERE = Path(__file__).parent
 MODEL = "assistant"

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from agent_dlc.traces.dialects import adk, genai, openinference, strands, traceloop
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.messages import Request
-from agent_dlc.traces.fragment import Fragment, Message
+from agent_dlc.traces.fragment import Fragment, SpanMessage
 
-Dialect = Callable[[Fragment, list[Message]], Activity | None]
+Dialect = Callable[[Fragment, list[SpanMessage]], Activity | None]
 """Takes a span and the messages of its content records. Gives None for a span that it does not know."""
 
 DIALECTS: tuple[Dialect, ...] = (strands.read, adk.read, openinference.read, traceloop.read, genai.read)
 """The particular ones come first, as their spans often carry the general attributes too."""
 
 
-def activity_of(span: Fragment, messages: list[Message]) -> Activity | None:
+def activity_of(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     if not span.attributes and not span.scope.startswith(("strands", "gcp.")):
         return None
     for read in DIALECTS:

@@ -5,13 +5,13 @@ from typing import Any
 from agent_dlc.traces.dialects import activity
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.messages import message, messages_in
-from agent_dlc.traces.fragment import Fragment, Message
+from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, parsed
 
 _PREFIX = "gcp.vertex.agent."
 
 
-def read(span: Fragment, messages: list[Message]) -> Activity | None:
+def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     attributes = span.attributes
     if f"{_PREFIX}tool_call_args" in attributes:
         name = str(attributes.get("gen_ai.tool.name") or span.name.partition(" ")[2] or span.name)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agent_dlc.traces.dialects.messages import Said, conversation, messages_in
-from agent_dlc.traces.fragment import Fragment, Message
+from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, parsed
 
 
@@ -14,13 +14,13 @@ def attribute(span: Fragment, key: str) -> Any:
     return next((event.attributes[key] for event in reversed(span.events) if key in event.attributes), None)
 
 
-def value_of(span: Fragment, key: str, messages: list[Message], *, output: bool) -> Any:
+def value_of(span: Fragment, key: str, messages: list[SpanMessage], *, output: bool) -> Any:
     if (value := attribute(span, key)) is not None:
         return value
     return next((message.content for message in reversed(messages) if message.output == output), None)
 
 
-def moved(messages: list[Message], *, output: bool) -> list[Said]:
+def moved(messages: list[SpanMessage], *, output: bool) -> list[Said]:
     """The split layout drops attribute names, and often roles. An entry that has its own roles is the safer copy."""
     role = "assistant" if output else "user"
     side = [message for message in messages if message.output == output]

@@ -6,14 +6,14 @@ from agent_dlc.traces.dialects import activity
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.content import attribute, indexed, moved, value_of
 from agent_dlc.traces.dialects.messages import Said, conversation, message, request
-from agent_dlc.traces.fragment import Fragment, Message
+from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, parsed
 
 _MODELS = ("chat", "text_completion", "generate_content", "completion")
 _LINKS = ("unknown", "create_agent", "embeddings", "embedding", "rerank", "guardrail_check", "execute_task")
 
 
-def read(span: Fragment, messages: list[Message]) -> Activity | None:
+def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     attributes = span.attributes
     name = attributes.get("gen_ai.tool.name")
     operation = attributes.get("gen_ai.operation.name") or attributes.get("llm.request.type")
@@ -33,7 +33,7 @@ def read(span: Fragment, messages: list[Message]) -> Activity | None:
     return Activity(kind="link") if operation in _LINKS and not name else None
 
 
-def tool(span: Fragment, name: Any, messages: list[Message]) -> Activity:
+def tool(span: Fragment, name: Any, messages: list[SpanMessage]) -> Activity:
     args, result = attribute(span, "gen_ai.tool.call.arguments"), attribute(span, "gen_ai.tool.call.result")
     if args is None:
         args = next((call.args for said in given(span, messages) for call in said.requests), None)
@@ -42,7 +42,7 @@ def tool(span: Fragment, name: Any, messages: list[Message]) -> Activity:
     return activity.tool(span, name, args, result, failed=span.attributes.get("gen_ai.tool.status") == "error")
 
 
-def given(span: Fragment, messages: list[Message]) -> list[Said]:
+def given(span: Fragment, messages: list[SpanMessage]) -> list[Said]:
     if (value := attribute(span, "gen_ai.input.messages") or attribute(span, "gen_ai.prompt")) is not None:
         return conversation(value, "user")
     events = [
@@ -54,7 +54,7 @@ def given(span: Fragment, messages: list[Message]) -> list[Said]:
     return events or prompts or moved(messages, output=False)
 
 
-def gave(span: Fragment, messages: list[Message]) -> list[Said]:
+def gave(span: Fragment, messages: list[SpanMessage]) -> list[Said]:
     if (value := attribute(span, "gen_ai.output.messages") or attribute(span, "gen_ai.completion")) is not None:
         return conversation(value, "assistant")
     if choices := [event.attributes for event in span.events if event.name == "gen_ai.choice"]:

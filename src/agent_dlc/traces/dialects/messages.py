@@ -1,11 +1,11 @@
-"""Messages as instrumentation writes them: the GenAI conventions, OpenAI, Anthropic, Converse, Gemini, LangChain."""
+"""Messages as instrumentation writes them: the GenAI conventions, OpenAI, Anthropic, Converse, Gemini."""
 
 import re
 from typing import Any, NamedTuple
 
 import msgspec
 
-from agent_dlc.traces.blocks import NOT_CALLS, Result, unwrap
+from agent_dlc.traces.blocks import NOT_CALLS, ToolResult, unwrap
 from agent_dlc.traces.values import Json, parsed
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "aimessagechunk": "assistant"}
@@ -30,7 +30,7 @@ class Said(msgspec.Struct):
     role: str
     text: str | None = None
     requests: list[Request] = []
-    results: list[Result] = []
+    results: list[ToolResult] = []
 
     @property
     def is_question(self) -> bool:
@@ -90,7 +90,7 @@ def message(value: Json, role: str) -> Said:
     content = value.get("parts", value.get("content"))
     if role == "tool" and "parts" not in value:
         failed = value["status"] == "error" if "status" in value else None
-        said.results = [Result(value.get("tool_call_id", value.get("id")), unwrap(content), failed)]
+        said.results = [ToolResult(value.get("tool_call_id", value.get("id")), unwrap(content), failed)]
         return said
     if role.startswith("function_call"):
         content = value
@@ -130,7 +130,7 @@ def _read_part(part: Any, said: Said) -> str:
         call_id = next((result[key] for key in ("call_id", "tool_use_id", "toolUseId", "id") if key in result), None)
         value = next((result[key] for key in ("response", "result", "output", "content") if key in result), None)
         failed = result["status"] == "error" if "status" in result else result.get("is_error")
-        said.results.append(Result(call_id, unwrap(value), failed))
+        said.results.append(ToolResult(call_id, unwrap(value), failed))
     elif part.get("thought") or kind in _MEDIA or kind.startswith("reasoning"):
         pass
     elif kind.endswith("text") or kind == "refusal" or (not kind and "text" in part):

@@ -4,13 +4,13 @@ from agent_dlc.traces.dialects import activity, langchain
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.content import indexed, moved, value_of
 from agent_dlc.traces.dialects.messages import Said, conversation, message, messages_in, request, shown
-from agent_dlc.traces.fragment import Fragment, Message
+from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, parsed
 
 _LINKS = ("EMBEDDING", "RERANKER", "GUARDRAIL", "EVALUATOR", "PROMPT")
 
 
-def read(span: Fragment, messages: list[Message]) -> Activity | None:
+def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     attributes = span.attributes
     if not (kind := str(attributes.get("openinference.span.kind") or "").upper()):
         return None
@@ -42,14 +42,14 @@ def read(span: Fragment, messages: list[Message]) -> Activity | None:
     return Activity(kind="link") if kind in _LINKS else None
 
 
-def _prompt(span: Fragment, messages: list[Message]) -> list[Said]:
+def _prompt(span: Fragment, messages: list[SpanMessage]) -> list[Said]:
     listed = _listed(span, "llm.input_messages", "user")
     if any(said.text for said in listed):
         return listed
     return conversation(span.attributes.get("input.value"), "user") or moved(messages, output=False)
 
 
-def _reply(span: Fragment, messages: list[Message]) -> list[Said]:
+def _reply(span: Fragment, messages: list[SpanMessage]) -> list[Said]:
     listed = _listed(span, "llm.output_messages", "assistant")
     if any(said.text for said in listed):
         return listed

@@ -8,11 +8,11 @@ from agent_dlc.traces.dialects import activity, genai
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.content import attribute
 from agent_dlc.traces.dialects.messages import Request, shown
-from agent_dlc.traces.fragment import Fragment, Message
+from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import parsed
 
 
-def read(span: Fragment, messages: list[Message]) -> Activity | None:
+def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     attributes = span.attributes
     system = attributes.get("gen_ai.system") or attributes.get("gen_ai.provider.name")
     if system != "strands-agents" and not span.scope.startswith("strands"):
@@ -40,7 +40,7 @@ def read(span: Fragment, messages: list[Message]) -> Activity | None:
     return None
 
 
-def _tool(span: Fragment, messages: list[Message]) -> Activity | None:
+def _tool(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     attributes = span.attributes
     name = attributes.get("gen_ai.tool.name") or span.name.partition(" ")[2]
     if not name:
@@ -53,14 +53,14 @@ def _tool(span: Fragment, messages: list[Message]) -> Activity | None:
     return activity.tool(span, name, args, result, failed=attributes.get("gen_ai.tool.status") == "error")
 
 
-def _is_semconv(span: Fragment, messages: list[Message]) -> bool:
+def _is_semconv(span: Fragment, messages: list[SpanMessage]) -> bool:
     """Whether it opted in to the GenAI conventions. Its own replies reach a content record as objects."""
     if attribute(span, "gen_ai.input.messages") or attribute(span, "gen_ai.output.messages"):
         return True
     return bool(messages) and not any(isinstance(message.content, dict) for message in messages)
 
 
-def _input(span: Fragment, messages: list[Message], role: str) -> Any:
+def _input(span: Fragment, messages: list[SpanMessage], role: str) -> Any:
     """The last input of this role: earlier ones are history."""
     found = [message.content for message in messages if not message.output and message.role == role]
     found += [event.attributes for event in span.events if event.name == f"gen_ai.{role}.message"]
@@ -69,7 +69,7 @@ def _input(span: Fragment, messages: list[Message], role: str) -> Any:
     return shown(found[-1].get("content") if isinstance(found[-1], dict) else found[-1])
 
 
-def _output(span: Fragment, messages: list[Message]) -> Any:
+def _output(span: Fragment, messages: list[SpanMessage]) -> Any:
     """The new reply, which is under `message`. An output under `content` is an earlier one."""
     found = [message.content for message in messages if message.output]
     found += [event.attributes for event in span.events if event.name == "gen_ai.choice"]

@@ -6,13 +6,13 @@ from agent_dlc.traces.dialects import activity, genai, langchain
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.content import attribute, value_of
 from agent_dlc.traces.dialects.messages import conversation
-from agent_dlc.traces.fragment import Fragment, Message
+from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import parsed
 
 _RETRIEVE = "vector_db_retrieve"
 
 
-def read(span: Fragment, messages: list[Message]) -> Activity | None:
+def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     attributes = span.attributes
     kind, operation = attributes.get("traceloop.span.kind"), attributes.get("gen_ai.operation.name")
     retrieves = operation == _RETRIEVE or span.name.startswith(_RETRIEVE)

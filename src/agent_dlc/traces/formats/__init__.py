@@ -8,10 +8,10 @@ import msgspec
 from msgspec.structs import asdict
 
 from agent_dlc.errors import InputError
-from agent_dlc.limits import SESSION_STEPS
+from agent_dlc.runtime.limits import SESSION_STEPS
 from agent_dlc.traces.formats import bedrock, chat, cloudwatch, mini_swe, otlp, own, tau, tau2
 from agent_dlc.traces.fragment import Fragment
-from agent_dlc.traces.records import Record
+from agent_dlc.traces.jsontext import Record
 from agent_dlc.traces.session import Evidence, Session, Unreadable
 from agent_dlc.traces.values import Json
 

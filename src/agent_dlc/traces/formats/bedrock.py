@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from agent_dlc.errors import InputError
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.traces.blocks import read_content
 from agent_dlc.traces.formats.chat import session_of
-from agent_dlc.traces.fragment import Fragment, Message
+from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, convert, zoned
 
 SCOPE = "bedrock.invocation"
@@ -34,7 +34,7 @@ class _Output(msgspec.Struct, rename="camel"):
     output_token_count: int | None = None
 
 
-class _Record(msgspec.Struct, rename="camel"):
+class _InvocationRecord(msgspec.Struct, rename="camel"):
     timestamp: datetime
     request_id: str
     model_id: str = ""
@@ -47,7 +47,7 @@ class _Record(msgspec.Struct, rename="camel"):
 def read(record: Json) -> list[Fragment] | None:
     if record.get("schemaType") != "ModelInvocationLog":
         return None
-    call = convert(record, _Record)
+    call = convert(record, _InvocationRecord)
     tags = {re.sub(r"[\W_]", "", key).lower(): str(tag) for key, tag in (call.request_metadata or {}).items() if tag}
     if tags.get("dlc") == "judge" or _NOT_CONVERSATION.search(call.model_id):
         return []
@@ -76,7 +76,7 @@ def read(record: Json) -> list[Fragment] | None:
         scope=SCOPE,
         error=call.error_code or None,
         attributes={key: value for key, value in facts.items() if value is not None},
-        messages=[Message(side is reply, one["role"], one) for side in (history, reply) for one in side],
+        messages=[SpanMessage(side is reply, one["role"], one) for side in (history, reply) for one in side],
     )
     return [fragment.identified()]
 

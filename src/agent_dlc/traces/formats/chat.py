@@ -3,7 +3,7 @@
 from typing import Any
 
 from agent_dlc.errors import InputError
-from agent_dlc.traces.blocks import Content, Result, read_content, tool_step, unwrap
+from agent_dlc.traces.blocks import Content, ToolResult, read_content, tool_step, unwrap
 from agent_dlc.traces.formats.own import session_with
 from agent_dlc.traces.session import Session, Step
 from agent_dlc.traces.values import Json
@@ -52,7 +52,7 @@ class _Chat:
             self._user(read_content(body))
         elif role in ("tool", "function"):
             call_id = message.get("tool_call_id", message.get("id"))
-            self._answer(Result(call_id, unwrap(body), _failed(message), message.get("name")))
+            self._answer(ToolResult(call_id, unwrap(body), _failed(message), message.get("name")))
         elif role not in ("system", "developer"):
             raise InputError(f"unknown role {role!r:.40}")
 
@@ -89,7 +89,7 @@ class _Chat:
         for result in content.results:
             self._answer(result)
 
-    def _answer(self, result: Result) -> None:
+    def _answer(self, result: ToolResult) -> None:
         step = self._take(result)
         if step is None:
             # A result proves a call, though the log has lost it.
@@ -101,7 +101,7 @@ class _Chat:
         if result.failed or (result.failed is None and isinstance(step.result, str) and step.result[:5] == "Error"):
             step.status = "error"
 
-    def _take(self, result: Result) -> Step | None:
+    def _take(self, result: ToolResult) -> Step | None:
         """Removes from the waiting calls the one that this result answers."""
         key = str(result.call_id)
         if key not in self._waiting:

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from agent_dlc.errors import InputError
-from agent_dlc.traces.fragment import Event, Fragment, Message, is_plumbing, kept
+from agent_dlc.traces.fragment import Event, Fragment, SpanMessage, is_plumbing, kept
 from agent_dlc.traces.values import Json, as_id, convert
 
 _LAST_NANOSECOND = 2**63 - 1
@@ -74,7 +74,7 @@ def _span(record: _Record) -> Fragment:
 def _content(record: _Record, body: Json) -> Fragment:
     content = _fragment(record, record.time_unix_nano or record.observed_time_unix_nano or 0)
     content.messages = [
-        Message(side == "output", str(message.get("role")), message.get("content"))
+        SpanMessage(side == "output", str(message.get("role")), message.get("content"))
         for side in ("input", "output")
         for message in convert(body.get(side) or {}, _Side, f"body.{side}").messages
     ]

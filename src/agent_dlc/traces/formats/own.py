@@ -3,8 +3,8 @@
 from typing import Any
 
 from agent_dlc.errors import InputError
-from agent_dlc.hashing import content_hash
-from agent_dlc.limits import SESSION_STEPS
+from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.limits import SESSION_STEPS
 from agent_dlc.traces.session import HASHED_ID, Session, Step
 from agent_dlc.traces.values import Json, arguments, as_id, convert, zoned
 

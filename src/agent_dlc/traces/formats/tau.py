@@ -1,6 +1,6 @@
 """tau-bench results: `{task_id, trial, reward, traj}`, where `traj` is a chat log."""
 
-from agent_dlc.hashing import content_hash
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.traces.formats.chat import session_of
 from agent_dlc.traces.session import HASHED_ID, Session
 from agent_dlc.traces.values import Json

@@ -23,15 +23,15 @@ _ENDINGS = {
 }
 
 
-class _Tokens(msgspec.Struct):
+class _SimulationTokens(msgspec.Struct):
     prompt_tokens: int
     completion_tokens: int
 
 
-class _Message(msgspec.Struct):
+class _SimulationMessage(msgspec.Struct):
     role: str
     timestamp: datetime | None = None
-    usage: _Tokens | None = None
+    usage: _SimulationTokens | None = None
     requestor: str | None = None
 
     @property
@@ -48,7 +48,7 @@ def read(record: Json) -> list[Session] | None:
     if "messages" not in record or not ("reward_info" in record or {"task_id", "termination_reason"} <= record.keys()):
         return None
     messages = _flat(record["messages"])
-    typed = convert(messages, list[_Message], "messages")
+    typed = convert(messages, list[_SimulationMessage], "messages")
     # The user's own calls and their results are no steps of the agent, nor turns of the conversation.
     kept = [
         raw
@@ -82,7 +82,7 @@ def _flat(messages: Any) -> list[Json]:
     return flat
 
 
-def _usage(messages: list[_Message]) -> Json:
+def _usage(messages: list[_SimulationMessage]) -> Json:
     usage: Json = {}
     if tokens := [message.usage for message in messages if message.role == "assistant" and message.usage]:
         usage["input_tokens"] = sum(used.prompt_tokens for used in tokens)

@@ -1,8 +1,8 @@
-"""`retrieval`: whether an answer rests on what was retrieved, and whether that was what the question needed."""
+"""`retrieval`: whether an answer rests on what was retrieved, and which part to change if it does not."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Literal, Self, TypedDict, get_args
 
 from pydantic import model_validator
 
@@ -10,15 +10,65 @@ from agent_dlc.checks.base import CannotTell, Verdict, fail
 from agent_dlc.checks.judged.base import Entailment, Judge, Judged, LanguageModel
 from agent_dlc.checks.judged.claims import SUPPORTED
 from agent_dlc.checks.judged.probe import ModelRecorder, method_of
-from agent_dlc.checks.judged.retrieval.by_entailment import EntailmentReading
 from agent_dlc.checks.judged.retrieval.by_model import ModelReading
-from agent_dlc.checks.judged.retrieval.diagnosis import NOT_SEARCHED, SEARCH_FAILED, Advice, diagnose
 from agent_dlc.checks.judged.retrieval.exchanges import Library, exchanges_of
 from agent_dlc.checks.judged.retrieval.probe import EntailmentRecorder, model_reply
-from agent_dlc.checks.judged.retrieval.reading import Item, Metric, Reading, share
+from agent_dlc.checks.judged.retrieval.reading import EntailmentReading, Item, Metric, Reading, share
 from agent_dlc.files.schema import OneOrMore, Share, Words, mistake
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session
+
+NEAR_ZERO, LOW, HIGH = 0.15, 0.5, 0.7
+
+Place = Literal["missing documents", "retriever", "chunking", "prompt", "missing documents or prompt"]
+
+
+class Advice(TypedDict):
+    place: Place
+    why: str
+
+
+NOT_SEARCHED = Advice(place="prompt", why="the agent answered without searching")
+SEARCH_FAILED = Advice(place="retriever", why="every search returned an error")
+_MISSING = Advice(
+    place="missing documents",
+    why="no passage answers the question, and no prompt can mend that; if one exists, the retriever missed it",
+)
+_UNTOLD = Advice(
+    place="missing documents or prompt",
+    why="the judge did not tell whether the passages answer the question; see to that before the prompt",
+)
+_WHEN_LOW: dict[Metric, Advice] = {
+    "retrieval_coverage": Advice(
+        place="retriever", why="part of the question is in no passage; check that it is indexed"
+    ),
+    "groundedness": Advice(place="prompt", why="the answer goes beyond the passages"),
+    "user_claims": Advice(place="prompt", why="the answer says more of the user than the session shows"),
+    "response_coverage": Advice(place="prompt", why="the answer leaves part of the question out"),
+    "chunk_precision": Advice(place="retriever", why="it returns passages that the question does not need"),
+    "fact_precision": Advice(place="chunking", why="the right passages hold much that is not needed"),
+    "response_precision": Advice(place="prompt", why="the answer is padded"),
+}
+
+
+def diagnose(scores: Mapping[Metric, float], failed: Metric) -> list[Advice]:
+    """The first is the place to start. A metric that was not scored is absent; the failed one counts as low."""
+    coverage, facts = scores.get("retrieval_coverage"), scores.get("fact_precision")
+    # Chunks on a nearby topic can look perfect while none of their facts is of use.
+    if (coverage is None or coverage < LOW) and (coverage == 0 if facts is None else facts < NEAR_ZERO):
+        return [_MISSING]
+    if coverage is None and failed in ("groundedness", "response_coverage"):
+        return [_UNTOLD]
+    if coverage is not None and coverage < LOW:
+        return [_WHEN_LOW["retrieval_coverage"]]
+    low = [failed, *(metric for metric in _WHEN_LOW if metric != failed and scores.get(metric, 1) < LOW)]
+    if coverage is not None and coverage < 1:
+        low.insert(0, "retrieval_coverage")
+    if scores.get("chunk_precision", 1) < HIGH:
+        # Needless facts in needless chunks are not the fault of the chunking.
+        low = ["chunk_precision" if metric == "fact_precision" else metric for metric in low]
+    return [_WHEN_LOW[metric] for metric in dict.fromkeys(low)]
+
 
 _COUNTS: dict[Metric, tuple[str, str]] = {
     "groundedness": ("claims", "unsupported"),

@@ -18,7 +18,7 @@ _DIVIDERS = (r"(?m)^[ \t]*(?:-{3,}|={3,})\s*$", r"(?m)^(?=\[\d+\]\s|Score: [\d.]
 
 
 @dataclass(frozen=True)
-class Source:
+class Grounding:
     kind: Literal["passage", "result", "user"]
     step: int
     text: str
@@ -67,22 +67,22 @@ class Library:
     def searches(self, steps: range) -> list[tuple[int, Step]]:
         return [(at, self.session.steps[at]) for at in steps if self._retrieves(self.session.steps[at])]
 
-    def passages(self, steps: range) -> list[Source]:
+    def passages(self, steps: range) -> list[Grounding]:
         """A chunk that came back twice counts once."""
-        found: dict[str, Source] = {}
+        found: dict[str, Grounding] = {}
         for at, step in self.searches(steps):
             for text in self._chunks(step) if step.status == "ok" else ():
-                found.setdefault(text, Source("passage", at, text))
+                found.setdefault(text, Grounding("passage", at, text))
         return list(found.values())
 
-    def sources(self, end: int) -> list[Source]:
+    def sources(self, end: int) -> list[Grounding]:
         """All that came before a step. The agent's own words back nothing."""
         found = self.passages(range(end))
         for at, step in enumerate(self.session.steps[:end]):
             if step.kind == "user" and step.text:
-                found.append(Source("user", at, step.text))
+                found.append(Grounding("user", at, step.text))
             elif step.kind == "tool" and step.result is not None and not self._retrieves(step):
-                found.append(Source("result", at, as_text(step.result)))
+                found.append(Grounding("result", at, as_text(step.result)))
         return found
 
     def check_passages(self) -> None:

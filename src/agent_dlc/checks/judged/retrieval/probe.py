@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from agent_dlc.checks.judged.base import Support
 from agent_dlc.checks.judged.probe import Recorder
-from agent_dlc.checks.judged.retrieval import questions
+from agent_dlc.checks.judged.retrieval import by_model
 
 
 class EntailmentRecorder(Recorder):
@@ -17,11 +17,11 @@ class EntailmentRecorder(Recorder):
 
 
 def model_reply(data: Any, reply: type[BaseModel]) -> object:
-    if reply is questions.Parts:
+    if reply is by_model.Parts:
         return {"turns": [{"turn": name, "parts": [one["message"]]} for name, one in data["turns"].items()]}
-    if reply is questions.Checked:
+    if reply is by_model.Checked:
         return {"claims": [_checked(name, claim, data["sources"]) for name, claim in data["claims"].items()]}
-    kind, found = ("passage", "facts") if reply is questions.Passages else ("sentence", "claims")
+    kind, found = ("passage", "facts") if reply is by_model.Passages else ("sentence", "claims")
     reads = [
         {
             kind: name,

@@ -1,0 +1,72 @@
+"""One run at a time for each standard, whichever flow it is of and whoever started it.
+
+The turn is a file lock beside the store, which needs no server and ends with its process, however that dies.
+"""
+
+import fcntl
+import inspect
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import wraps
+from pathlib import Path
+from typing import IO, Any, ParamSpec
+
+from prefect import State, get_run_logger
+
+from agent_dlc.errors import InputError
+from agent_dlc.flows.common import skipped
+from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.standard import load_standard
+from agent_dlc.tasks.common import ProjectPaths
+
+log = logging.getLogger(__name__)
+
+Parameters = ParamSpec("Parameters")
+Body = Callable[Parameters, State[Any]]
+
+WORK = "work"
+NEWS = "news"
+"""Reading what is new in production. `watch` needs only this turn, so a long gate or backfill delays no alert."""
+
+
+def in_turn(*turns: str, wait: bool = True) -> Callable[[Body[Parameters]], Body[Parameters]]:
+    """For a flow that takes `standard`, `workspace` and `config`. Without `wait`, a busy turn skips the run."""
+
+    def decorate(body: Body[Parameters]) -> Body[Parameters]:
+        @wraps(body)
+        def run(*args: Parameters.args, **kwargs: Parameters.kwargs) -> State[Any]:
+            given = inspect.signature(body).bind(*args, **kwargs).arguments
+            name = _name(given["standard"])
+            folder = ProjectPaths(given.get("workspace"), given.get("config")).open().workspace.create() / "turns"
+            folder.mkdir(exist_ok=True)
+            with ExitStack() as held:
+                for turn in sorted(turns, reverse=True):  # WORK first: a run that waits for it holds up no watch.
+                    lock = held.enter_context((folder / f"{content_hash(name)}-{turn}.lock").open("a"))
+                    if not _take(lock, name, wait):
+                        return skipped(body.__name__, f"Another run is reading what is new for {name}.")
+                    held.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # A child that an agent forked may outlive the run.
+                return body(*args, **kwargs)
+
+        return run
+
+    return decorate
+
+
+def _name(standard: Path) -> str:
+    try:
+        return load_standard(standard).name
+    except InputError:  # The flow reports it, after what it can do without the standard.
+        return standard.name
+
+
+def _take(lock: IO[str], name: str, wait: bool) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        if not wait:
+            return False
+        for logger in (log, get_run_logger()):
+            logger.info("Waiting for another run of %s to end", name)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    return True

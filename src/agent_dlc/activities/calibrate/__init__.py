@@ -1,1 +1,0 @@
-"""Calibration: how far a judge agrees with labels, and whether that earns it the right to block."""

@@ -1,0 +1,149 @@
+"""One trial: a fresh session, between the team's hooks."""
+
+import copy
+import logging
+import random
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from threading import Event
+from typing import Any
+
+import msgspec
+
+from agent_dlc.adapters.agents.base import Agent, AgentFault, Context, Reply, Throttled
+from agent_dlc.adapters.agents.replay import Replay
+from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.standard import Example
+from agent_dlc.traces import Session, Step, Usage
+from agent_dlc.traces.session import NOT_RUN, TEST_ID
+
+log = logging.getLogger(__name__)
+
+BACK_OFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+_LONGEST_WAIT = 120.0
+
+
+class HookFailed(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Trials:
+    agent: Agent
+    hooks: Mapping[str, Callable[..., Any]]
+    halt: Callable[[str], None]
+    """Keeps further trials from starting."""
+    stopping: Event
+
+    def run(self, example: Example, trial: int) -> Session:
+        session = Session(
+            session=f"{TEST_ID}{uuid.uuid4()}",
+            example=example.id,
+            trial=trial,
+            intent=example.intent,
+            user=example.user,
+            started=datetime.now(UTC),
+            steps=[],
+        )
+        shown = Context(session=session.session, example=example.id, trial=trial, user=example.user)
+        replay = shown["replay"] = Replay(example.id, example.replay) if example.replay else None
+        whole = Context(shown, expect=copy.deepcopy(example.expect), state=None)
+        try:
+            if "setup" in self.hooks:
+                shown["state"] = whole["state"] = self._hook("setup", whole)
+            try:
+                self._converse(session, example, shown)
+            finally:
+                session = self.agent.complete(session)
+                if replay is not None and replay.refused:
+                    session.unreplayed = sorted(replay.refused)
+            if "outcome" in self.hooks:
+                # With a hook to judge it, the agent does not get to report its own reward.
+                session.outcome = self._outcome(Context(whole, steps=msgspec.to_builtins(session.steps)))
+        except (HookFailed, InputError, ServiceError) as error:
+            session.ended_by, session.fault = NOT_RUN, str(error)
+        finally:
+            self._tear_down(whole)
+        return _moved(session, example.replay.time) if example.replay and example.replay.time else session
+
+    def _converse(self, session: Session, example: Example, context: Context) -> None:
+        usages: list[Usage] = []
+        timer: list[float] = []
+        for turn, text in enumerate(example.user_turns, 1):
+            history = msgspec.to_builtins(session.steps)
+            session.steps.append(Step("user", text, turn=turn))
+            try:
+                reply = self._ask(text, Context(context, history=history), timer)
+            except AgentFault as fault:
+                session.ended_by, session.fault = fault.ended_by, str(fault)
+                reply = Reply(fault.steps)
+            session.steps += [msgspec.structs.replace(step, turn=turn) for step in reply.steps]
+            session.missing = sorted({*session.missing, *reply.missing})
+            session.outcome = session.outcome | reply.outcome
+            usages.append(reply.usage or Usage())
+            if session.ended_by:
+                break
+        session.usage = _total(usages, sum(timer))
+
+    def _ask(self, text: str, context: Context, timer: list[float]) -> Reply:
+        """Calls again only when the agent was certainly not invoked. Waiting is not the agent's time."""
+        for pause in (*BACK_OFF_SECONDS, None):
+            began = time.monotonic()
+            try:
+                return self.agent.answer(text, context)
+            except Throttled as throttled:
+                began = 0
+                if pause is None:
+                    break
+                wait = min(max(throttled.retry_after or 0, pause * random.uniform(0.5, 1)), _LONGEST_WAIT)
+                if self.stopping.wait(wait):
+                    break
+            finally:
+                timer.append(time.monotonic() - began if began else 0)
+        raise ServiceError("the agent's service kept throttling calls; lower the concurrency")
+
+    def _hook(self, name: str, context: Context) -> Any:
+        try:
+            return self.hooks[name](context)
+        except (Exception, SystemExit) as crash:
+            raise HookFailed(f"the {name} hook failed: {type(crash).__name__}: {crash}") from crash
+
+    def _outcome(self, context: Context) -> dict[str, Any]:
+        """An outcome that cannot be had is absent, and so an `error` for the criteria that read it."""
+        try:
+            returned = self._hook("outcome", context)
+            outcome = {"reward": returned} if isinstance(returned, int | float) else returned
+            return msgspec.json.decode(msgspec.json.encode(outcome), type=dict[str, Any])
+        except (HookFailed, TypeError, ValueError) as error:
+            log.warning("example %s, trial %d has no outcome: %s", context.example, context.trial, error)
+            return {}
+
+    def _tear_down(self, context: Context) -> None:
+        try:
+            if "teardown" in self.hooks:
+                self._hook("teardown", context)
+        except HookFailed as error:
+            self.halt(f"{error}, so later trials might see this one's data")
+
+
+def _moved(session: Session, start: datetime) -> Session:
+    """As if it had begun at `start`, so that conditions on `time` see the recorded time. Durations stay."""
+    began = session.started or start
+    parts: list[Session | Step] = [session, *session.steps]
+    for part in parts:
+        part.started = part.started and start + (part.started - began)
+        part.ended = part.ended and start + (part.ended - began)
+    return session
+
+
+def _total(usages: list[Usage], seconds: float) -> Usage:
+    """A figure that some turn lacks is not recorded: a part of it would pass a budget that the whole might miss."""
+    total = Usage(model=next((usage.model for usage in usages if usage.model), None), seconds=seconds)
+    for name in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "cost"):
+        figures = [getattr(usage, name) for usage in usages]
+        if None not in figures:
+            setattr(total, name, sum(figures))
+    return total

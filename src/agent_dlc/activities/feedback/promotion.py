@@ -1,0 +1,140 @@
+"""From a decision to what keeps it: a regression case for a confirmation; an audit case or label for a dismissal."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from agent_dlc.activities.feedback.findings import representative
+from agent_dlc.checks import Scorers
+from agent_dlc.privacy import Masker
+from agent_dlc.standard import Example
+from agent_dlc.standard.examples import REGRESSION, RecordedCall, Recording
+from agent_dlc.standard.schema import UNKNOWN
+from agent_dlc.store import Connection
+from agent_dlc.store.findings import Finding, load_finding
+from agent_dlc.store.reviews import Review, promotions, save_promotion, standing_reviews
+from agent_dlc.store.sessions import Observed, load_observed
+from agent_dlc.store.tombstones import PRUNED
+from agent_dlc.traces import Session
+
+AUDIT, LABELS = "audit/dismissed.jsonl", "labels/dismissed.jsonl"
+
+
+@dataclass
+class Promoter:
+    con: Connection
+    scorers: Scorers
+    masker: Masker
+    cases: list[str] = field(default_factory=list)
+    corrections: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def promote(self) -> None:
+        """Stores what each standing decision leads to, unless it is stored already."""
+        name = self.scorers.standard.name
+        done = {one.review for one in promotions(self.con, name)}
+        decided = standing_reviews(self.con, name)
+        confirmed = {(review.finding, review.session) for review in decided if review.action == "confirm"}
+        for review in decided:
+            finding = None if review.number in done else load_finding(self.con, review.finding)
+            if finding is None or finding.criterion is None:
+                continue
+            if review.action == "confirm":
+                self._confirmed(finding, review)
+            elif review.action == "dismiss" and (finding.id, review.session) not in confirmed:
+                self._dismissed(finding, review)
+
+    def _confirmed(self, finding: Finding, review: Review) -> None:
+        observed = representative(self.con, finding, review.session)
+        if observed is None or not observed.session.said_by("user"):
+            self.warnings.append(f"{finding.id} is not a case yet: none of its sessions has the user's text")
+            return
+        standard = self.scorers.standard
+        stored = [one for one in promotions(self.con, standard.name) if one.file == REGRESSION]
+        known = {one.id: Example.model_validate(one.record) for one in stored} | standard.examples
+        case = self._case(f"case-{finding.id}", finding, review, observed)
+        twin = next((other for other in known.values() if _is_twin(case, other)), None)
+        if twin is None and case.id in known:
+            if any(one.id == case.id for one in stored):
+                case = case.model_copy(update={"id": f"{case.id}-{review.number}"})
+            else:
+                twin = known[case.id]  # Another workspace promoted this finding.
+        if twin is None:
+            self.cases.append(case.id)
+            if "text" in observed.session.missing:
+                self.warnings.append(f"{case.id} may lack turns: some of its session's text was not captured")
+        case = twin or case
+        save_promotion(self.con, review, case.id, REGRESSION, case.written())
+
+    def _case(self, name: str, finding: Finding, review: Review, observed: Observed) -> Example:
+        session = self.masker.session(observed.session)
+        criterion = self.scorers.standard.terms.criterion(finding.criterion or "")
+        expected = self.masker.knowing(observed.session).text(review.words) or (criterion and criterion.says)
+        return Example(
+            id=name,
+            turns=tuple(text for _, text in session.said_by("user")),
+            # Left open, an unknown intent gets a name as soon as the standard has one for it.
+            intent=None if observed.intent == UNKNOWN else observed.intent,
+            user=session.user or None,
+            origin=_origin(finding, review, session) | {"expected": expected},
+            replay=_recording(session),
+        )
+
+    def _dismissed(self, finding: Finding, review: Review) -> None:
+        scorer = next((one for one in self.scorers.all if one.id == finding.criterion), None)
+        if scorer is None:
+            return
+        # Only the session that the reviewer saw is known to be a pass.
+        observed = load_observed(self.con, finding.standard, review.session or PRUNED)
+        if observed is None or observed.session.session.startswith(PRUNED):
+            self.warnings.append(f"the dismissal of {finding.id} leaves no audit case: its session is gone")
+            return
+        session, name = self.masker.session(observed.session), f"dismissed-{finding.id}-{review.number}"
+        why = self.masker.knowing(observed.session).text(review.words)
+        record: dict[str, Any] = msgspec.json.decode(session.to_json())
+        record |= {
+            "id": name,
+            "expect": {scorer.id: "pass"},
+            "origin": _origin(finding, review, session) | {"why": why},
+        }
+        if not scorer.check.deterministic:
+            record |= {"labelled_by": review.by, "drawn": "flagged"}
+        elif scorer.verdict(session, None).status != scorer.verdict(observed.session, None).status:
+            self.warnings.append(f"masking changes what {scorer.id} says of {name}; edit its line in {AUDIT}")
+        save_promotion(self.con, review, name, AUDIT if scorer.check.deterministic else LABELS, record)
+        self.corrections.append(name)
+
+
+def _origin(finding: Finding, review: Review, session: Session) -> dict[str, Any]:
+    return {"finding": finding.id, "session": session.session, "criterion": finding.criterion, "reviewer": review.by}
+
+
+def _recording(session: Session) -> Recording | None:
+    time = session.started or next((step.started for step in session.steps if step.started), None)
+    ran = [step for _, step in session.of_kind("tool") if step.name and step.status != "blocked"]
+    calls = tuple(
+        RecordedCall(
+            tool=step.name or "",
+            args=step.args,
+            result=msgspec.to_builtins(step.passages) if step.result is None else step.result,
+            status="error" if step.status == "error" else "ok",
+        )
+        for step in ran
+        if step.result is not None or step.passages or "results" not in session.missing
+    )
+    if not calls and (ran or "tools" in session.missing):
+        return Recording(time=time) if time else None
+    return Recording(time=time, calls=calls)
+
+
+def _is_twin(case: Example, other: Example) -> bool:
+    """The same conversation with the same results. Its time matters only to another criterion."""
+    ours, theirs = case.replay or Recording(), other.replay or Recording()
+    same_criterion = other.origin_criterion == case.origin_criterion
+    return (
+        other.origin is not None
+        and (case.user_turns, case.user, case.intent) == (other.user_turns, other.user, other.intent)
+        and ours.calls == theirs.calls
+        and (same_criterion or ours.time == theirs.time)
+    )

@@ -1,0 +1,217 @@
+"""What a reviewer reads: the queue, one finding with its evidence, and one session with every verdict."""
+
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from agent_dlc.activities.feedback.findings import State, representative, resolve, state_of
+from agent_dlc.checks.base import Verdict
+from agent_dlc.errors import InputError
+from agent_dlc.runtime.project import Project
+from agent_dlc.standard import Terms, load_standard
+from agent_dlc.standard.examples import REGRESSION
+from agent_dlc.standard.schema import TIERS, Tier
+from agent_dlc.store import Connection, findings, production, reviews
+from agent_dlc.store.findings import CAUGHT, KINDS, Finding, Kind, open_finding, reopened_reviews
+from agent_dlc.store.production import records_of
+from agent_dlc.store.reviews import Review, promotions, reproduced
+from agent_dlc.store.sessions import Observed, load_observed
+from agent_dlc.store.versions import terms_of
+from agent_dlc.traces import Session
+
+_LISTED = 50
+_SPOT_CHECKS_WAIT = timedelta(days=7)
+
+
+class QueueEntry(msgspec.Struct):
+    """A finding in the queue."""
+
+    id: str
+    criterion: str | None
+    says: str | None
+    tier: Tier | None
+    intent: str
+    tool: str | None
+    sessions: int
+    state: str
+    """open, deferred, confirmed, missing, dismissed or fine."""
+    last_seen: datetime
+    kind: Kind
+    opened: datetime
+    reopened: bool
+    """It is back after a decision."""
+    assignee: str | None
+    deferred_until: datetime | None
+    seen: int
+    """The number of its last review, or 0. An action that is given it fails if someone else has acted since."""
+
+
+class Queue(msgspec.Struct):
+    standard: str
+    findings: list[QueueEntry]
+    """Those that have a criterion, or that a reviewer opened."""
+    leads: list[QueueEntry] = []
+    """Sessions that no criterion failed, and that deserve a look."""
+
+
+class FailedCriterion(msgspec.Struct):
+    criterion: str
+    says: str | None
+    reason: str
+    steps: tuple[int, ...]
+    details: dict[str, Any] | None
+
+
+class FindingDetail(msgspec.Struct):
+    standard: str
+    finding: QueueEntry | None
+    """None when a session was asked for."""
+    reviews: list[Review]
+    session: Session | None
+    failures: list[FailedCriterion]
+    """The session's: of the finding's criterion, if it has one."""
+    others: list[str]
+    """The first of the finding's other sessions."""
+    cases: dict[str, bool] = {}
+    """Its regression cases, and whether each has ever failed the criterion in an evaluation."""
+    dismissal: str | None = None
+    """What a reviewer must be told before dismissing it."""
+
+
+def list_findings(project: Project, folder: Path, reviewed: bool = False) -> Queue:
+    """The open findings, by tier and then by volume. With `reviewed`, the others follow."""
+    terms = load_standard(folder).terms
+    with project.workspace.read() as con:
+        history: defaultdict[str, list[Review]] = defaultdict(list)
+        for review in reviews.all_reviews(con, terms.name):
+            history[review.finding].append(review)
+        reopened, found = reopened_reviews(con), findings.list_findings(con, terms.name, KINDS)
+    stale = datetime.now(UTC) - _SPOT_CHECKS_WAIT
+    entries = [
+        _entry(one, terms, state_of(history[one.id], reopened))
+        for one in found
+        if one.kind != "spot_check" or one.opened > stale or history[one.id]
+    ]
+    entries = [entry for entry in entries if reviewed or entry.state == "open"]
+    tiers = (*TIERS, None)
+    entries.sort(key=lambda one: (one.state != "open", tiers.index(one.tier), KINDS.index(one.kind), -one.sessions))
+    caught = [entry for entry in entries if entry.kind in CAUGHT]
+    return Queue(terms.name, caught, [entry for entry in entries if entry.kind not in CAUGHT])
+
+
+def show(project: Project, finding: str) -> FindingDetail:
+    """`finding` is a finding's id or the start of one, or a production session's id."""
+    with project.workspace.read() as con:
+        target = resolve(con, finding)
+        if isinstance(target, Observed):
+            terms = terms_of(con, target.standard_version)
+            return FindingDetail(terms.name, None, [], target.session, failures(target.verdicts, terms, None), [])
+        terms = terms_of(con, target.standard_version)
+        history = reviews.reviews_of(con, target.id)
+        entry = _entry(target, terms, state_of(history, reopened_reviews(con)))
+        cases, dismissal = _cases(con, target), _dismissal(entry)
+        example = representative(con, target)
+        if example is None:
+            return FindingDetail(terms.name, entry, history, None, [], [], cases, dismissal)
+        others = [one for one in findings.some_members(con, target.id, _LISTED + 1) if one != example.session.session]
+    failed = failures(example.verdicts, terms, target.criterion)
+    return FindingDetail(terms.name, entry, history, example.session, failed, others[:_LISTED], cases, dismissal)
+
+
+def failures(verdicts: dict[str, Verdict], terms: Terms, only: str | None) -> list[FailedCriterion]:
+    says = {criterion.id: criterion.says for criterion in terms.criteria}
+    return [
+        FailedCriterion(criterion, says.get(criterion), verdict.reason, verdict.steps, verdict.details)
+        for criterion, verdict in verdicts.items()
+        if verdict.status == "fail" and only in (None, criterion)
+    ]
+
+
+def _cases(con: Connection, finding: Finding) -> dict[str, bool]:
+    promoted = promotions(con, finding.standard)
+    cases = [one.id for one in promoted if one.stands and (one.finding, one.file) == (finding.id, REGRESSION)]
+    failed = reproduced(con, finding.standard, cases)
+    return {case: (case, finding.criterion) in failed for case in cases}
+
+
+def _dismissal(entry: QueueEntry) -> str | None:
+    if entry.tier is None:
+        return None
+    kept = f"A dismissal keeps this session as an audit case or label that {entry.criterion} must pass."
+    if entry.tier == "monitor":
+        return f"{kept} As it is only monitored, no release waits for that."
+    return f"{kept} This holds up releases until the scorer is mended, or its judge is calibrated again."
+
+
+def _entry(finding: Finding, terms: Terms, state: State) -> QueueEntry:
+    criterion = terms.criterion(finding.criterion or "")
+    return QueueEntry(
+        id=finding.id,
+        criterion=finding.criterion,
+        says=criterion.says if criterion else None,
+        tier=criterion.tier if criterion else None,
+        intent=finding.intent,
+        tool=finding.cause,
+        sessions=finding.sessions,
+        state=state.name,
+        last_seen=finding.last_seen,
+        kind=finding.kind,
+        opened=finding.opened,
+        reopened=state.reopened,
+        assignee=state.assignee,
+        deferred_until=state.until,
+        seen=state.seen,
+    )
+
+
+_CANDIDATES = 40
+
+
+class Study(NamedTuple):
+    observed: Observed
+    terms: Terms
+    """Under which it was scored."""
+    findings: list[str]
+
+
+def study(project: Project, session: str, standard: str | None = None) -> Study:
+    """By default, under the standard that last scored it."""
+    with project.workspace.read() as con:
+        standard = standard or reviews.last_observed_under(con, session) or ""
+        observed = load_observed(con, standard, session)
+        if observed is None:
+            raise InputError(f"no production session {session!r} in this workspace; it may have been pruned")
+        return Study(observed, terms_of(con, observed.standard_version), production.findings_of(con, standard, session))
+
+
+def passing_run(project: Project, standard: str, failed: Observed, criterion: str) -> Session | None:
+    """The most alike of some that passed. One that never came near the offending tool would show nothing."""
+    with project.workspace.read() as con:
+        names = production.passing(con, standard, criterion, failed.intent, _CANDIDATES)
+        records = records_of(con, standard, names) if names else []
+    steps, tools = failed.session.steps, _tools(failed.session)
+    offending = {steps[at].name for at in failed.verdicts[criterion].steps if at < len(steps)}
+
+    def likeness(other: Session) -> tuple[int, int, int, str]:
+        theirs = _tools(other)
+        return len(theirs & offending), -len(theirs ^ tools), -len(other.steps), other.session
+
+    return max(map(Session.from_json, records), key=likeness, default=None)
+
+
+def finding_on(project: Project, standard: str, session: str) -> str:
+    """Opens a reviewer's finding on the session, or gives the one that it has."""
+    with project.workspace.write() as con:
+        return open_finding(con, standard, session).id
+
+
+def history(project: Project, finding: str) -> list[reviews.Review]:
+    with project.workspace.read() as con:
+        return reviews.reviews_of(con, finding)
+
+
+def _tools(session: Session) -> set[str | None]:
+    return {step.name for _, step in session.of_kind("tool")}

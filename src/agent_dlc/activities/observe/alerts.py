@@ -1,0 +1,182 @@
+"""Alerts: sent once for each finding, and once more when they clear. They quote no conversation."""
+
+import fcntl
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from datetime import timedelta
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from agent_dlc.activities.observe.drift.result import Drift
+from agent_dlc.activities.release.publishing.sync import send_or_warn
+from agent_dlc.activities.release.rollouts import stop_rollouts
+from agent_dlc.adapters.notifiers import send
+from agent_dlc.config.services import AlertSettings
+from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.privacy import Masker
+from agent_dlc.runtime.project import Project
+from agent_dlc.store import Connection, Workspace
+from agent_dlc.store.alerts import (
+    EXAMPLES,
+    Alert,
+    Notice,
+    enqueue,
+    mark_sent,
+    note,
+    set_silence,
+    silences,
+    standing,
+    unsent,
+)
+from agent_dlc.store.findings import Finding
+from agent_dlc.store.workspace import stored_time
+
+log = logging.getLogger(__name__)
+
+_CAUSES = {
+    "agent_version": "a new agent version",
+    "dependency": "a dependency, such as the model or a knowledge base",
+    "traffic_mix": "the mix of traffic",
+    "standard": "a changed standard or scorer",
+}
+_FIGURES = {"cost": "{:.4g}", "tokens": "{:,.0f}", "latency": "{:.1f} s"}
+_RATES = {"fail": "failures", "error": "errors", "test_set": "failures on the test set"}
+
+
+def drift_message(drift: Drift, masker: Masker) -> str:
+    what = _RATES.get(drift.measure, drift.measure.replace("_", " "))
+    subject = f"{drift.criterion} {what}" if drift.criterion else what
+    where = f"the intent {masker.text(drift.intent)[:80]}" if drift.intent else "all intents"
+    before, after = map(_FIGURES.get(drift.measure, "{:.1%}").format, (drift.before, drift.after))
+    parts = [
+        f"{subject} in {where} went from {before} to {after} since {drift.since}",
+        f"likely cause: {_CAUSES.get(drift.cause, 'unknown')}",
+    ]
+    if drift.measure.endswith("_mix"):  # Only its own words name the tool or intent that moved.
+        parts.append(masker.text(drift.says))
+    examples = ", ".join(masker.text(one)[:80] for one in drift.sessions[:3])
+    return "; ".join(parts) + (examples and EXAMPLES + examples)
+
+
+class Listing(msgspec.Struct):
+    alerts: list[Notice]
+    silences: dict[str, str]
+    """When each ends, by key."""
+
+
+def list_alerts(project: Project, standard: str) -> Listing:
+    with project.workspace.read() as con:
+        return Listing(standing(con, standard), silences(con, standard))
+
+
+def silence(project: Project, standard: str, key: str, hours: int) -> Listing:
+    """No hours ends a silence."""
+    known = list_alerts(project, standard)
+    if key not in {*known.silences, *(one.key for one in known.alerts)}:
+        raise InputError(f"no alert has the key {key}; `dlc alerts list` shows the keys")
+    with project.workspace.write() as con:
+        set_silence(con, standard, key, stored_time() + timedelta(hours=hours))
+    return list_alerts(project, standard)
+
+
+_CHANGE, _PULL = "change:", "pull"
+QUIET = timedelta(hours=20)
+"""Under a day, so that one clean night clears an alert."""
+
+
+def notices_of(alerts: Sequence[Alert], findings: Sequence[Finding], intents: Collection[str]) -> Iterator[Notice]:
+    for alert in (one for one in alerts if one.key is None and not one.watched):
+        where = f" in the intent {alert.intent}" if alert.intent in intents else ""
+        key = f"{alert.kind}:{alert.criterion}:{alert.intent}"
+        if alert.kind == "hard":
+            ids = [one.id for one in findings if (one.criterion, one.intent) == (alert.criterion, alert.intent)]
+            says = f"the hard constraint {alert.criterion} failed{where}"
+            yield from [Notice(one, "hard", "critical", says, one) for one in ids] or [
+                Notice(key, "hard", "critical", says)
+            ]
+        elif alert.kind == "error":
+            yield Notice(key, "error", "warning", f"{alert.criterion} could not be checked{where}")
+        elif alert.kind == "no_data":
+            yield Notice("no_data", "no_data", "warning", "the sources have no new session that can be scored")
+
+
+def record(con: Connection, settings: AlertSettings, standard: str, raised: Sequence[Notice], *, scored: bool) -> None:
+    """Only a run that scored sessions clears anything: silence is no proof."""
+    known = [one for one in standing(con, standard) if not one.key.startswith(_CHANGE) and one.kind != "stop"]
+    keys = {one.key for one in raised}
+    quiet = {one.key for one in standing(con, standard, stored_time() - QUIET)} | {"no_data"}
+    cleared = [replace(one, state="cleared") for one in known if scored and one.key in quiet - keys]
+    told = keys & {one.key for one in known}
+    for notice in (*raised, *cleared):
+        _tell(con, settings, standard, notice, news=notice.key not in told)
+
+
+def new_drifts(
+    con: Connection, settings: AlertSettings, standard: str, drifts: Sequence[tuple[Drift, str]]
+) -> list[Alert]:
+    """Of the changes that stand, each with its message, those not told yet. One that no longer stands is cleared."""
+    known = {one.key: one for one in standing(con, standard) if one.key.startswith(_CHANGE)}
+    alerts = []
+    for one, message in drifts:
+        key = _CHANGE + one.key
+        if known.pop(key, None) is None:
+            _tell(con, settings, standard, Notice(key, one.kind, "warning", message))
+            change = (one.measure, one.since, one.before, one.after, one.cause, one.says)
+            alerts.append(Alert(one.kind, one.criterion, one.intent, len(one.sessions), one.sessions, key, *change))
+    for gone in known.values():
+        _tell(con, settings, standard, replace(gone, state="cleared"))
+    return alerts
+
+
+def new_stops(con: Connection, workspace: Workspace, settings: AlertSettings, standard: str) -> list[Alert]:
+    """A stop clears only when its intent has traffic again."""
+    alerts, keys = stop_rollouts(con, workspace, standard)
+    for old in standing(con, standard):
+        if old.kind == "stop" and old.key not in keys:
+            _tell(con, settings, standard, replace(old, state="cleared"))
+    for one in alerts:
+        _tell(con, settings, standard, Notice(str(one.key), "stop", "critical", str(one.says)))
+    return alerts
+
+
+def report_pull(project: Project, standard: str, error: str | None) -> None:
+    """The router may already follow a release whose stop conditions this host does not know."""
+    with project.workspace.read() as con:
+        known = next((one for one in standing(con, standard) if one.key == _PULL), None)
+    failed = error and Notice(_PULL, _PULL, "critical", f"the published release could not be installed: {error}")
+    if notice := failed or (known and replace(known, state="cleared")):
+        with project.workspace.write() as con:
+            _tell(con, project.config.alerts, standard, notice, news=not (failed and known))
+        deliver(project, standard)
+
+
+def _tell(con: Connection, settings: AlertSettings, standard: str, notice: Notice, *, news: bool = True) -> None:
+    note(con, standard, notice)
+    for name, channel in settings.channels.items():
+        if news and notice.severity in channel.severities:
+            enqueue(con, standard, name, notice)
+
+
+def deliver(project: Project, standard: str) -> None:
+    """A channel that fails keeps its messages, in order, for the next run."""
+    send_or_warn(project, standard)  # The router hears of a stop before anyone is told that its traffic is 0.
+    settings, workspace = project.config.alerts, project.workspace
+    if not settings.channels:
+        return
+    with (workspace.create() / "outbox.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for name, channel in settings.channels.items():
+            with workspace.read() as con:
+                waiting = unsent(con, standard, name)
+            for key, notice in waiting:
+                page = f"findings/{notice.finding}" if notice.finding else ""
+                link = settings.app_url and f"{settings.app_url.rstrip('/')}/{page}"
+                text = f"{notice.severity if notice.state == 'open' else 'cleared'}, {standard}: {notice.says}"
+                try:
+                    send(channel, asdict(notice) | {"id": key, "standard": standard, "text": text, "link": link})
+                except (InputError, ServiceError) as error:
+                    log.warning("alerts for %s wait for the next run: %s", name, error)
+                    break
+                with workspace.write() as con:
+                    mark_sent(con, key)

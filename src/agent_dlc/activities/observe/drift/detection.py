@@ -1,0 +1,171 @@
+"""Which cells have changed, and the likely cause of each change."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from math import exp, log1p
+
+import numpy as np
+
+from agent_dlc.activities.observe.drift.history import DailyHistory, DriftCell
+from agent_dlc.activities.observe.drift.result import Cause, Drift
+from agent_dlc.config.observe import DriftSettings
+from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.stats.change import MONTH, WINDOW, AlarmRule, changes
+from agent_dlc.stats.paired import ALPHA
+from agent_dlc.store.drift import Rerun
+
+NEW = 0.1
+"""A version is new when its share of the sessions rose by this much, as a canary's does."""
+
+
+def cause_of(
+    history: DailyHistory, cell: DriftCell, since: date, reruns: Sequence[Rerun], *, judged: bool = False
+) -> tuple[Cause, str]:
+    """With the evidence in words. Only the first nights count: a version that came later did not start it."""
+    at = history.nights.index(since)
+    earlier, later = history.nights[max(0, at - 7) : at], history.nights[at : at + 2]
+
+    def around(measure: str) -> list[Counter[str]]:
+        intent = None if cell.measure == "intent_mix" else cell.intent
+        return [history.versions(measure, intent, nights) for nights in (earlier, later)]
+
+    if cell.measure == "intent_mix":
+        if _newcomer(*around("basis")):
+            return "standard", "the standard, which names the intents, changed then"
+        return "traffic_mix", "the traffic mix changed, which is not the agent's doing"
+
+    on_criterion = cell.measure in ("fail", "error")
+    agents = around("agent")
+    agent = _newcomer(*agents)
+    if on_criterion:
+        own = [Counter({name: n for name, n in side.items() if _is_of(name, cell.name)}) for side in around("scorer")]
+        if _newcomer(*own) or (judged and not agent and _newcomer(*around("basis"))):
+            also = f", and so did the agent, to version {agent[:12]}" if agent else ""
+            return "standard", f"the standard or its scorer changed then{also}"
+    if agent:
+        return "agent_version", f"the likely cause is the new agent version {agent[:12]}"
+    tests = [one.criteria[cell.name] for one in reruns if one.night >= since and cell.name in one.criteria]
+    if not all(agents):
+        return "unknown", "the cause is unknown, as the sessions name no agent version"
+    if cell.measure != "fail":
+        return "unknown", "the cause is unknown, and the agent version is the same"
+    if not tests:
+        return "unknown", "the cause is unknown: the agent version is the same, and the test set was not re-run"
+    if tests[-1].after > tests[-1].before and tests[-1].p <= ALPHA:
+        return "dependency", (
+            "the likely cause is a dependency, such as the model: the agent version is the same, and failures on "
+            f"the test set rose too, from {tests[-1].before:.0%} to {tests[-1].after:.0%}"
+        )
+    return "unknown", "the cause is unknown: the agent version is the same, and the test set did not clearly move"
+
+
+def _is_of(name: str, criterion: str) -> bool:
+    return name.partition(" ")[2] == criterion
+
+
+def _newcomer(before: Counter[str], after: Counter[str]) -> str | None:
+    if not before or not after:
+        return None
+    gain, name = max((count / after.total() - before[name] / before.total(), name) for name, count in after.items())
+    return name if gain >= NEW else None
+
+
+AMOUNTS = {"cost": "cost", "tokens": "number of tokens", "latency": "time in seconds"}
+WEEK = 7
+_OTHER_SHARE = 0.04
+"""Of the budget of false alarms, for each measure but `fail`. The test set has one too."""
+
+
+def rules(settings: DriftSettings) -> dict[str, AlarmRule]:
+    """Mixes and amounts wander more than failure rates, and by weekday: they need more change, and a week to learn."""
+    budget, smallest = settings.false_alarms * _OTHER_SHARE, settings.smallest_change
+    others = {
+        "error": AlarmRule(budget, smallest),
+        **dict.fromkeys(("intent_mix", "tool_mix"), AlarmRule(budget, min(3 * smallest, 0.9), WEEK, either_way=True)),
+        **dict.fromkeys(AMOUNTS, AlarmRule(budget, log1p(5 * smallest), WEEK)),
+    }
+    return {"fail": AlarmRule(settings.false_alarms - budget * (len(others) + 1), smallest), **others}
+
+
+def key_of(standard: str, cell: DriftCell) -> str:
+    """When one intent's share moves the others must too, so the mix is one change."""
+    return content_hash([standard, *(cell[:1] if cell.measure == "intent_mix" else cell)])[:12]
+
+
+@dataclass(frozen=True)
+class Shift:
+    key: str
+    cell: DriftCell
+    since: date
+    before: float
+    after: float
+
+    @property
+    def words(self) -> str:
+        measure, intent, name = self.cell
+        what = {
+            "fail": f"Failures of {name} in {intent}",
+            "error": f"Errors in scoring {name} in {intent}",
+            "intent_mix": f"The share of {intent} in the traffic",
+            "tool_mix": f"The share of {intent} sessions that call {name}",
+        }.get(measure) or f"The typical {AMOUNTS[measure]} of a session in {intent}"
+        before, after = (f"{one:,.4g}" if measure in AMOUNTS else f"{one:.1%}" for one in (self.before, self.after))
+        return f"{what} {'rose' if self.after > self.before else 'fell'} from {before} to {after} since {self.since}"
+
+
+def shifts(history: DailyHistory, standard: str, settings: DriftSettings, accepted: Mapping[str, date]) -> list[Shift]:
+    found: dict[str, Shift] = {}
+    for measure, rule in rules(settings).items():
+        standing = _shifts(history, standard, measure, rule, accepted)
+        for shift in sorted(standing, key=lambda one: (-round(abs(one.after - one.before), 6), one.before - one.after)):
+            found.setdefault(shift.key, shift)
+    return list(found.values())
+
+
+def _shifts(
+    history: DailyHistory, standard: str, measure: str, rule: AlarmRule, accepted: Mapping[str, date]
+) -> Iterator[Shift]:
+    cells, table = history.table(measure)
+    if not table.size:
+        return
+    keys = [key_of(standard, cell) for cell in cells]
+    for row, key in enumerate(keys):
+        if key in accepted:
+            table[:, row, np.array([night < accepted[key] for night in history.nights])] = 0
+    size, total, squares = table
+    found = changes(size, total, rule, squares if measure in AMOUNTS else None)
+    shown = exp if measure in AMOUNTS else float
+    # A cell that has long had no sessions could never clear.
+    for row in np.flatnonzero((found.since[:, -1] >= 0) & size[:, -WINDOW:].any(axis=1)).tolist():
+        since = history.nights[found.since[row, -1]]
+        yield Shift(keys[row], cells[row], since, shown(found.baseline[row, -1]), shown(found.after[row]))
+
+
+def on_test_set(standard: str, reruns: Sequence[Rerun], settings: DriftSettings) -> Iterator[Drift]:
+    """A fall is raised within the budget, and stands until a re-run is back within the smallest change."""
+    bar = settings.false_alarms * _OTHER_SHARE / MONTH
+    for name, latest in reruns[-1].criteria.items() if reruns else ():
+        since = None
+        for rerun in reruns:
+            if moved := rerun.criteria.get(name):
+                if moved.after - moved.before < settings.smallest_change:
+                    since = None
+                elif moved.adjusted_p <= bar:
+                    since = since or rerun.night
+        if since:
+            yield Drift(
+                key=key_of(standard, DriftCell("test_set", "", name)),
+                kind="drift",
+                criterion=name,
+                measure="test_set",
+                intent=None,
+                since=since,
+                before=latest.before,
+                after=latest.after,
+                cause="dependency",
+                says=f"Failures of {name} on the test set rose from {latest.before:.1%} at release to "
+                f"{latest.after:.1%} since {since}; the likely cause is a dependency, as the version is the same.",
+                sessions=[],
+            )

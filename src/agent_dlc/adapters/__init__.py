@@ -1,0 +1,1 @@
+"""What talks to the outside: agents, judges, sources, trackers, notifiers and object storage."""

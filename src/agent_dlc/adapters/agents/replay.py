@@ -1,0 +1,84 @@
+"""A regression case's recorded tool results, served in place of the real tools."""
+
+import copy
+import json
+import logging
+import sys
+from collections import Counter
+from threading import Lock
+from typing import Any
+
+from agent_dlc.adapters.agents.base import Context
+from agent_dlc.standard.examples import Recording
+
+log = logging.getLogger(__name__)
+
+
+class ToolError(Exception):
+    """The recorded call failed, or there is no such call on record."""
+
+
+class Replay(Context):
+    """One run's `context.replay`: `time`, `calls`, and `call` to serve them. As data, it is plain JSON."""
+
+    def __init__(self, case: str, recording: Recording) -> None:
+        super().__init__({"time": None, "calls": None} | recording.written())
+        self._case, self._recording = case, recording
+        self.refused: set[str] = set()
+        """The tools for which some call had no recorded result."""
+        self._served: Counter[int] = Counter()
+
+    def call(self, tool: str, args: Any = None) -> Any:
+        """The result of the same call. Equal calls get their results in order, and the last one from then on."""
+        same = self._recording.of(tool, args)
+        if not same:
+            self.refused.add(tool)
+            log.warning("%s has no recorded result for a call of %s; add one to its `replay`", self._case, tool)
+            raise ToolError(f"no result is recorded for this call of {tool}")
+        with _COUNTING:
+            recorded = (self._recording.calls or ())[same[min(self._served[same[0]], len(same) - 1)]]
+            self._served[same[0]] += 1
+        if recorded.status == "error":
+            raise ToolError(_as_text(recorded.result))
+        return copy.deepcopy(recorded.result)
+
+
+_COUNTING = Lock()
+
+
+class ReplayHook:
+    """For Strands: `Agent(hooks=[ReplayHook(context.replay)])`. With nothing to replay, it does nothing."""
+
+    def __init__(self, replay: Replay | None) -> None:
+        self.replay = replay
+
+    def register_hooks(self, registry: Any, **_: Any) -> None:
+        from strands.hooks import BeforeToolCallEvent
+
+        # Last, so that no other hook can put the real tool back.
+        registry.add_callback(BeforeToolCallEvent, self._swap, order=sys.maxsize)
+
+    def _swap(self, event: Any) -> None:
+        from strands.tools.tools import PythonAgentTool
+
+        replay, real = self.replay, event.selected_tool
+        # Structured output is how the model answers, and acts on nothing.
+        answers = type(real).__module__.startswith("strands.") and type(real).__name__ == "StructuredOutputTool"
+        if replay is None or replay["calls"] is None or answers:
+            return
+
+        def serve(use: Any, /, **_: Any) -> Any:
+            try:
+                status, text = "success", _as_text(replay.call(use["name"], use["input"]))
+            except ToolError as error:
+                status, text = "error", str(error)
+            return {"toolUseId": use["toolUseId"], "status": status, "content": [{"text": text}]}
+
+        name = event.tool_use["name"]
+        spec: Any = real.tool_spec if real else {"name": name, "description": name, "inputSchema": {"json": {}}}
+        stand_in: Any = serve
+        event.selected_tool = PythonAgentTool(name, spec, stand_in)
+
+
+def _as_text(result: Any) -> str:
+    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)

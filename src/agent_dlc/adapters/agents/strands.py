@@ -1,0 +1,107 @@
+"""A conversation of its own for each run of a Strands agent."""
+
+import copy
+import inspect
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
+
+from agent_dlc.adapters.agents.base import Call
+from agent_dlc.adapters.agents.replay import Replay, ReplayHook
+from agent_dlc.errors import InputError, ServiceError
+
+log = logging.getLogger(__name__)
+
+
+def is_agent(candidate: object) -> bool:
+    return any(kind.__name__ == "Agent" and kind.__module__.startswith("strands.") for kind in type(candidate).__mro__)
+
+
+def is_factory(function: Callable[..., Any]) -> bool:
+    """Tells `make(model=None, tools=None)` from `answer(text, context)`, though both take two arguments."""
+    parameters = inspect.signature(function).parameters.values()
+    return all(parameter.default is not parameter.empty for parameter in parameters)
+
+
+class Made:
+    """A new agent for each run, from the user's factory."""
+
+    def __init__(self, name: str, factory: Callable[[], Any]) -> None:
+        self._name, self._factory = name, factory
+        self._agents: dict[str, Any] = {}
+        self._used: WeakSet[Any] = WeakSet()
+
+    def answer(self, call: Call) -> Any:
+        # A factory may block, so it runs here and not on the loop.
+        return self._answer(call, None if call.session in self._agents else self._factory())
+
+    def forget(self, session: str) -> None:
+        self._agents.pop(session, None)
+
+    async def _answer(self, call: Call, made: Any) -> str:
+        if call.session not in self._agents:
+            self._agents[call.session] = self._fresh(await made if inspect.isawaitable(made) else made)
+            if replay := call.context.get("replay"):
+                self._agents[call.session].hooks.add_hook(ReplayHook(replay))
+        return await _say(self._agents[call.session], call)
+
+    def _fresh(self, agent: Any) -> Any:
+        if not is_agent(agent):
+            raise ServiceError(f"{self._name} returned {type(agent).__name__}, not a Strands Agent")
+        if agent in self._used:
+            raise ServiceError(f"{self._name} returned the same Agent twice, so runs would share a conversation")
+        self._used.add(agent)
+        return agent
+
+
+class Shared:
+    """One agent object, which is given each run's conversation in turn."""
+
+    def __init__(self, name: str, agent: Any) -> None:
+        if not hasattr(agent, "take_snapshot") or getattr(agent, "_session_manager", None):
+            raise InputError(
+                f"{name} cannot be given a fresh conversation, as it has a session manager or its Strands has no "
+                "snapshots. Name a function that returns a new Agent"
+            )
+        log.warning("%s is one Agent, so runs take turns. Name a function that returns one to run them at once", name)
+        self.turn = threading.Lock()
+        self._agent = agent
+        self._fresh = self._snapshot()
+        self._conversations: dict[str, Any] = {}
+        self._busy = False
+        self._hook: ReplayHook | None = None
+
+    async def answer(self, call: Call) -> str:
+        if self._busy:
+            raise ServiceError("the Agent is still busy with a run that timed out")
+        self._busy = True
+        try:
+            self._serve(call.context.get("replay"))
+            self._agent.load_snapshot(copy.deepcopy(self._conversations.get(call.session, self._fresh)))
+            said = await _say(self._agent, call)
+            self._conversations[call.session] = self._snapshot()
+            return said
+        finally:
+            self._busy = False
+            self._agent.load_snapshot(copy.deepcopy(self._fresh))
+
+    def forget(self, session: str) -> None:
+        self._conversations.pop(session, None)
+
+    def _serve(self, replay: Replay | None) -> None:
+        if self._hook:
+            self._hook.replay = replay
+        elif replay:
+            hook = ReplayHook(replay)
+            self._agent.hooks.add_hook(hook)
+            self._hook = hook
+
+    def _snapshot(self) -> Any:
+        return self._agent.take_snapshot(preset="session", include=["system_prompt"])
+
+
+async def _say(agent: Any, call: Call) -> str:
+    state = {key: call.context.get(key) for key in ("session", "user")}
+    return str(await agent.invoke_async(call.text, invocation_state=state)).removesuffix("\n")

@@ -1,0 +1,47 @@
+"""One attempt at an AWS call, for a judge. Its `Line` does the trying again."""
+
+import threading
+from typing import Any
+
+from agent_dlc.adapters.judges.client import Busy, Rejected
+from agent_dlc.checks.base import CannotTell
+from agent_dlc.errors import InputError, ServiceError
+
+
+class AwsService:
+    def __init__(self, name: str, region: str | None, timeout: float) -> None:
+        self._name, self._region, self._timeout = name, region, timeout
+        self._client: Any = None
+        self._lock = threading.Lock()
+
+    def call(self, operation: str, request: dict[str, Any]) -> dict[str, Any]:
+        from botocore import exceptions
+
+        from agent_dlc.adapters import aws
+
+        subject = f"the judge at {self._name}"
+        try:
+            with aws.calling(subject):
+                try:
+                    return dict(getattr(self._connected(), operation)(**request))
+                except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
+                    raise Busy(f"{subject}: {error}") from None
+                except exceptions.ClientError as error:
+                    about = error.response["ResponseMetadata"]
+                    if about["HTTPStatusCode"] in (408, 429) or about["HTTPStatusCode"] >= 500:
+                        raise Busy(f"{subject}: {error}", about["HTTPHeaders"].get("retry-after", "")) from None
+                    raise
+        except (InputError, ServiceError) as error:
+            invalid = isinstance(error, aws.AwsRefusal) and error.code == "ValidationException"
+            raise (Rejected if invalid else CannotTell)(str(error)) from None
+
+    def _connected(self) -> Any:
+        from agent_dlc.adapters import aws
+
+        with self._lock:
+            if self._client is None:
+                once = {"mode": "standard", "total_max_attempts": 1}
+                self._client = aws.client(
+                    self._name, region_name=self._region, read_timeout=self._timeout, retries=once
+                )
+            return self._client

@@ -1,0 +1,106 @@
+"""A judge behind any endpoint that speaks OpenAI's chat completions."""
+
+import os
+from collections.abc import Set
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import urlsplit
+
+import msgspec
+
+from agent_dlc.adapters.judges.chat import ChatJudge, ModelReply, Question
+from agent_dlc.adapters.judges.client import Busy, Cache, RateLimitedClient, Rejected
+from agent_dlc.checks.base import CannotTell
+from agent_dlc.config.services import Chat, OpenAI
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx
+
+_PATH = "/chat/completions"
+
+
+class _ChoiceMessage(msgspec.Struct):
+    content: str | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _ChoiceMessage
+    finish_reason: str | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Completion(msgspec.Struct):
+    choices: list[_Choice]
+    usage: _Usage | None = None
+
+
+class OpenAIJudge(ChatJudge):
+    optional: ClassVar[dict[str, str]] = {
+        "temperature": "temperature",
+        "max_tokens": "max_completion_tokens",
+        "schema": "response_format|json_schema",
+    }
+
+    def __init__(self, settings: OpenAI, line: RateLimitedClient, cache: Cache) -> None:
+        url = urlsplit(settings.url)
+        super().__init__(f"openai:{settings.model}@{url.hostname}", settings, line, cache)
+        self._url = url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
+        self._variable = settings.key_env
+
+    def _request(self, settings: Chat, question: Question, without: Set[str]) -> dict[str, Any]:
+        messages = [{"role": "system", "content": question.system}, {"role": "user", "content": question.data}]
+        body: dict[str, Any] = {"model": settings.model, "messages": messages}
+        # Newer models refuse the older name, and older servers ignore the newer.
+        body["max_completion_tokens" if "max_tokens" in without else "max_tokens"] = settings.max_tokens
+        if "temperature" not in without:
+            body["temperature"] = settings.temperature
+        if "schema" not in without:
+            shape = {"name": "verdict", "schema": question.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": shape}
+        return body
+
+    def _send(self, request: dict[str, Any]) -> ModelReply:
+        try:
+            reply = msgspec.json.decode(self._post(request), type=_Completion)
+        except msgspec.DecodeError as error:
+            raise CannotTell(f"the judge's endpoint did not answer with a chat completion: {error}") from None
+        stops = (one.finish_reason for one in reply.choices if one.finish_reason not in ("stop", "eos", None))
+        texts, usage = [one.message.content for one in reply.choices if one.message.content], reply.usage or _Usage()
+        return ModelReply(texts, next(stops, None), usage.prompt_tokens, usage.completion_tokens)
+
+    def _post(self, body: dict[str, Any]) -> bytes:
+        import httpx
+
+        key = os.environ.get(self._variable or "", "").strip()
+        if self._variable and not (key and key.isascii() and key.isprintable()):
+            raise CannotTell(f"the judge needs its API key in the environment variable {self._variable}")
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        try:
+            response = httpx.post(self._url, json=body, headers=headers, timeout=self._line.timeout, verify=self._tls)
+        except httpx.HTTPError as error:
+            raise Busy(f"no answer from the judge {self.identity}: {error}") from None
+        if not response.is_success:
+            raise _refusal(response, key)
+        return response.content
+
+    @cached_property
+    def _tls(self) -> "ssl.SSLContext":
+        import httpx
+
+        return httpx.create_ssl_context()
+
+
+def _refusal(response: "httpx.Response", key: str) -> CannotTell:
+    status, wait = response.status_code, response.headers.get("retry-after", "")
+    # A refusal of credentials may quote part of them.
+    said = "" if status in (401, 403) else response.text.replace(key, "***") if key else response.text
+    message = f"the judge answered HTTP {status} {' '.join(said.split())[:300]}".strip()
+    if status in (408, 429) or status >= 500:
+        return Busy(message, wait)
+    return Rejected(message) if status in (400, 422) else CannotTell(message)

@@ -1,0 +1,172 @@
+"""What Observe asks of a source, and what the sources share."""
+
+import os
+import re
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, ClassVar, Protocol
+from urllib.parse import urlencode
+
+import msgspec
+from msgspec.structs import replace
+
+from agent_dlc.config.observe import SourceSettings
+from agent_dlc.errors import InputError
+from agent_dlc.runtime.limits import NESTING, RECORD_BYTES, SESSION_STEPS
+from agent_dlc.traces import Record, Session, Step, Unreadable
+from agent_dlc.traces.records import Block, Incomplete, Packed
+
+_AGO = re.compile(r"(\d+(?:\.\d+)?) ?([mhHdDwW])")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@dataclass(frozen=True)
+class Window:
+    """From `since` up to, but not including, `until`. `None` leaves that side open."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+
+    @classmethod
+    def of(cls, since: str | None, until: str | None) -> "Window":
+        now = datetime.now(UTC)
+        window = cls(_time("--since", since, now), _time("--until", until, now))
+        if window.since and window.until and window.since >= window.until:
+            raise InputError(f"--since {since} is not before --until {until} (a date stands for its first moment)")
+        return window
+
+    @property
+    def is_open(self) -> bool:
+        return not self.since and not self.until
+
+    def holds(self, session: Session) -> bool:
+        """Whether any of the session falls in it. One with no time at all is never left out."""
+        if self.is_open:
+            return True
+        parts: list[Session | Step] = [session, *session.steps]
+        times = [time for part in parts for time in (part.started, part.ended) if time]
+        if not times:
+            return True
+        return (not self.since or max(times) >= self.since) and (not self.until or min(times) < self.until)
+
+    def __str__(self) -> str:
+        ends = (("since", self.since), ("until", self.until))
+        return " ".join(f"{word} {time:%Y-%m-%d %H:%M} UTC" for word, time in ends if time)
+
+
+def _time(option: str, text: str | None, now: datetime) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if ago := _AGO.fullmatch(text.strip()):
+            return now - timedelta(**{_UNITS[ago[2].lower()]: float(ago[1])})
+        time = datetime.fromisoformat(text.strip().upper())
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise InputError(f"{option} {text!r} is not a time. Write 2026-12-01, 2026-12-01T10:00Z, 24h or 7d") from None
+
+
+Cursor = Mapping[str, str]
+"""The marks of one source that have been committed. Empty the first time, and for a backfill."""
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """All that came before it for this key is complete. It is stored in the same transaction as those records."""
+
+    key: str
+    value: str | None
+    """None deletes the key."""
+
+
+class ReadFailure(msgspec.Struct, frozen=True):
+    """A part that could not be read. It gets no mark, so it is read again next time."""
+
+    where: str
+    reason: str
+
+    @classmethod
+    def of(cls, where: str, error: Exception) -> "ReadFailure":
+        return cls(where, getattr(error, "strerror", None) or str(error).removeprefix(f"{where}: "))
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.reason}"
+
+
+Item = Packed | Mark | ReadFailure
+
+
+class Source(Protocol):
+    """Making one raises for a mistake in its settings and for absent credentials, before anything is stored."""
+
+    applies_window: ClassVar[bool]
+    """Whether `read` keeps to the window. If not, Observe goes by each session's own time."""
+
+    name: str
+    """Whose cursor it is: the same in every run, from any folder."""
+
+    def read(self, window: Window, cursor: Cursor) -> Iterator[Item]:
+        """A record's place is the same at every reading, so that a broken one is quarantined once."""
+
+
+def state_of(size: int, version: object) -> str:
+    """A changed limit is a changed state, so that what was refused is read again."""
+    limits = (limit for limit in (RECORD_BYTES, NESTING, SESSION_STEPS) if limit.variable in os.environ)
+    return " ".join([str(size), str(version), *(f"{limit.name}={limit.value}" for limit in limits)])
+
+
+def items_of(packed: Iterable[Packed], services: Collection[str]) -> Generator[Item, None, bool]:
+    """Returns whether the object was read to its end."""
+    whole = True
+    for item in packed:
+        if isinstance(item, Incomplete):
+            whole = False
+            yield ReadFailure(item.where, item.reason)
+        elif isinstance(item, Block):
+            yield replace(item, keep=partial(of_services, services=services)) if services else item
+        else:
+            yield from of_services([item], services)
+    return whole
+
+
+_OTLP_GROUPS = ("resourceSpans", "batches", "resourceLogs")
+
+
+def identity(uri: str, services: Collection[str], **more: str | None) -> str:
+    """A source's name. Other settings give other records, so they have another cursor."""
+    query = {key: value for key, value in {**more, "service": ",".join(sorted(services))}.items() if value}
+    return f"{uri}?{urlencode(query, safe=',')}" if query else uri
+
+
+def account_of(settings: SourceSettings) -> str | None:
+    return settings.role.split(":")[4] if settings.role else None
+
+
+def of_services(records: Iterable[Record | Unreadable], services: Collection[str]) -> Iterator[Record | Unreadable]:
+    """Leaves out only what names another service: a record that names none may be ours."""
+    if not services:
+        yield from records
+        return
+    ours = {"", *services}
+    for record in records:
+        if isinstance(record, Record):
+            if attribute(record.value, "service.name") not in ours:
+                continue
+            for key in _OTLP_GROUPS:
+                if isinstance(groups := record.value.get(key), list):
+                    record.value[key] = [group for group in groups if attribute(group, "service.name") in ours]
+        yield record
+
+
+def attribute(record: Any, key: str) -> str:
+    """Of the record's resource, as CloudWatch or OTLP writes it."""
+    match record:
+        case {"resource": {"attributes": dict(attributes)}}:
+            return str(attributes.get(key) or "")
+        case {"resource": {"attributes": list(pairs)}}:
+            for pair in pairs:
+                match pair:
+                    case {"key": name, "value": {"stringValue": str(value)}} if name == key:
+                        return value
+    return ""

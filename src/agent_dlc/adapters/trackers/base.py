@@ -1,0 +1,95 @@
+"""What is sent to a tracker, what a tracker does with it, and shortening it to a tracker's limit."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+from agent_dlc.errors import ServiceError
+from agent_dlc.render.blocks import Block, Bullets, Report, Table, Text, cell, clipped
+
+T = TypeVar("T")
+
+# What is sent to a tracker, and what a tracker does with it. Sending it only once is the caller's job.
+
+
+@dataclass(frozen=True)
+class TicketMessage:
+    """A ticket or a comment, already masked. Its text is plain, and each tracker escapes it in its own way."""
+
+    id: str
+    body: Report
+    title: str = ""
+    draft: str = ""
+    """A criterion, as YAML."""
+
+
+class TicketReference(NamedTuple):
+    key: str
+    location: str
+
+
+class TrackerError(ServiceError):
+    def __init__(self, message: str, *, refused: bool = False, isolated: bool = False, wait: float | None = None):
+        super().__init__(message)
+        self.refused = refused
+        """The request certainly had no effect."""
+        self.isolated = isolated
+        """It concerns one ticket, so others are worth trying."""
+        self.wait = wait
+        """The seconds that a rate limit asks for."""
+
+
+class Tracker(Protocol):
+    @property
+    def name(self) -> str:
+        """The same for as long as tickets go to the same place."""
+
+    @property
+    def lag(self) -> float:
+        """The seconds for which a look-up may miss what was sent."""
+
+    def find(self, ticket: str, since: datetime) -> TicketReference | None:
+        """The ticket with our id, which was not opened before that time."""
+
+    def open(self, ticket: TicketMessage) -> TicketReference: ...
+
+    def has_comment(self, key: str, comment: str) -> bool: ...
+
+    def comment(self, key: str, comment: TicketMessage) -> None: ...
+
+    def close(self, key: str) -> None:
+        """Harmless to repeat."""
+
+
+# Shortening a message to a tracker's limit. The evidence gives way first, and its offending steps last.
+
+_NOTE = Text("Shortened to fit the tracker. The finding has the whole session.")
+
+
+def fitted(message: TicketMessage, render: Callable[[TicketMessage], T], limit: int) -> T:
+    """Measured in bytes of JSON, which is no less than any way of counting characters."""
+    return next(body for body in map(render, _ever_shorter(message)) if len(msgspec.json.encode(body)) <= limit)
+
+
+def _ever_shorter(message: TicketMessage) -> Iterator[TicketMessage]:
+    yield message
+    for count, width in ((40, 600), (20, 400), (10, 200), (3, 100)):
+        yield replace(message, body=[*(_shorter(block, count, width) for block in message.body), _NOTE])
+    yield replace(message, body=[*message.body[:2], _NOTE])
+    yield replace(message, body=[_NOTE], draft="")
+
+
+def _shorter(block: Block, count: int, width: int) -> Block:
+    match block:
+        case Bullets(items):
+            return Bullets([clipped(item, width) for item in items[:count]])
+        case Table(header, rows):
+            cells = [[cell(value) for value in row] for row in rows]
+            marked = [index for index, row in enumerate(cells) if any(one.tone == "bad" for one in row)][:count]
+            nearest = sorted(range(len(rows)), key=lambda at: min(abs(at - mark) for mark in marked or [len(rows)]))
+            kept = (cells[index] for index in sorted(nearest[:count]))
+            return Table(header, [[replace(one, text=clipped(one.text, width)) for one in row] for row in kept])
+    return block

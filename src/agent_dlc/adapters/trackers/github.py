@@ -1,0 +1,71 @@
+"""GitHub Issues. Our id opens the body, because labels are dropped in silence for a user who cannot push."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+
+from agent_dlc.adapters.trackers.api import Api
+from agent_dlc.adapters.trackers.base import TicketMessage, TicketReference, TrackerError, fitted
+from agent_dlc.adapters.trackers.markdown import marker, message_markdown, unnumbered
+from agent_dlc.config.services import GitHub
+from agent_dlc.render.markdown import escape
+
+_BODY = 65_536
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+
+
+class _Item(msgspec.Struct):
+    """An issue or a comment."""
+
+    html_url: str
+    number: int = 0
+    body: str | None = None
+    pull_request: object = None
+
+    @property
+    def reference(self) -> TicketReference:
+        return TicketReference(str(self.number), self.html_url)
+
+
+class GitHubTracker:
+    def __init__(self, settings: GitHub) -> None:
+        self.name, self.lag = f"{settings.url}/{settings.repository}".lower(), settings.lag
+        self._labels = settings.labels or ()
+        self._issues = f"/repos/{settings.repository}/issues"
+        self._api = Api("GitHub", settings.url, settings.token_env, settings.timeout, _HEADERS)
+
+    def find(self, ticket: str, since: datetime) -> TicketReference | None:
+        # The plain list lags far less than search.
+        query = f"state=all&sort=created&direction=desc&per_page=100&since={since:%Y-%m-%dT%H:%M:%SZ}"
+        return next((issue.reference for issue in self._marked(f"{self._issues}?{query}", ticket)), None)
+
+    def open(self, ticket: TicketMessage) -> TicketReference:
+        # A title shows backslashes as they are, and knows no markup but code.
+        title = unnumbered(re.sub(r"\\(.)", r"\1", escape(ticket.title.replace("`", "'"))))
+        issue = {"title": title, "body": fitted(ticket, message_markdown, _BODY), "labels": self._labels}
+        return self._api.read(self._api.call("POST", self._issues, issue), _Item).reference
+
+    def has_comment(self, key: str, comment: str) -> bool:
+        return any(self._marked(f"{self._issues}/{key}/comments?per_page=100", comment))
+
+    def comment(self, key: str, comment: TicketMessage) -> None:
+        body = {"body": fitted(comment, message_markdown, _BODY)}
+        self._api.read(self._api.call("POST", f"{self._issues}/{key}/comments", body), _Item)
+
+    def close(self, key: str) -> None:
+        self._api.read(self._api.call("PATCH", f"{self._issues}/{key}", {"state": "closed"}), _Item)
+
+    def _marked(self, path: str, message: str) -> Iterator[_Item]:
+        while True:
+            reply = self._api.call("GET", path)
+            for item in self._api.read(reply, list[_Item]):
+                if item.pull_request is None and (item.body or "").startswith(marker(message)):
+                    yield item
+            if "next" not in reply.links:
+                return
+            following = reply.links["next"]["url"]
+            if not following.lower().startswith(self._api.url.lower() + "/"):
+                raise TrackerError(f"GitHub's next page is not under {self._api.url}; correct `url` in dlc.yaml")
+            path = following[len(self._api.url) :]

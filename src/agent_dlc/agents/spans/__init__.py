@@ -1,1 +1,0 @@
-"""Where a live agent's spans are found: in this process, on a loopback endpoint, or in CloudWatch."""

@@ -1,0 +1,232 @@
+"""The sections of `dlc.yaml` on the agent and how it is run."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, JsonValue, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+
+from agent_dlc.files.code import FUNCTION
+from agent_dlc.files.schema import Model, OneOrMore, Words, mistake
+from agent_dlc.traces import Session, Usage
+
+PartName = Literal["prompts", "tools", "model", "retrieval", "memory", "code"]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+
+_KINDS = ("python", "command", "http", "agentcore")
+
+
+class ExchangeSettings(Model):
+    body: JsonValue = {"prompt": "{{text}}"}
+    """The request, as JSON with placeholders."""
+    answer: Words | None = None
+    """Where the answer is in the reply, or in each event of a stream: a JMESPath."""
+    done: Words | None = None
+    """The name or data of the event that ends a stream. A stream without it broke off."""
+
+
+class Http(ExchangeSettings):
+    url: Annotated[str, Field(pattern=r"^https?://\S+$")]
+    headers: dict[str, str] = {}
+    """`${NAME}` is taken from the environment."""
+
+
+class AgentCoreSettings(ExchangeSettings):
+    arn: Annotated[str, Field(pattern=r"^arn:[\w-]+:bedrock-agentcore:[a-z0-9-]+:\d+:runtime/[\w-]+$")]
+    qualifier: Annotated[str, Field(pattern=r"^\w+$")] = "DEFAULT"
+
+    @property
+    def region(self) -> str:
+        return self.arn.split(":")[3]
+
+    @property
+    def log_group(self) -> str:
+        return f"/aws/bedrock-agentcore/runtimes/{self.arn.rpartition('/')[2]}-{self.qualifier}"
+
+
+class Traces(Model):
+    otlp_port: Annotated[int, Field(ge=1, le=65_535)] | None = None
+    """The loopback port to which the agent exports."""
+    cloudwatch: OneOrMore[Words] | None = None
+    """The log groups that hold its spans and their content."""
+    wait: Seconds | None = None
+    """How long a run's traces may take to arrive."""
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.otlp_port and self.cloudwatch:
+            raise ValueError("give `otlp_port` or `cloudwatch`, not both")
+        return self
+
+
+class AgentSettings(Model):
+    python: Annotated[str, Field(pattern=FUNCTION)] | None = None
+    """`module:name`, imported from the folder of `dlc.yaml`."""
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    """A program and its arguments, run with no shell in the folder of `dlc.yaml`."""
+    stdin: JsonValue = None
+    """What the command reads, if not just the user's text."""
+    http: Http | None = None
+    agentcore: AgentCoreSettings | None = None
+    version: Words | None = None
+    """Any text, such as a commit or an image tag. Change it when an agent that runs elsewhere has changed."""
+    timeout: Seconds = 300
+    """For one turn."""
+    traces: Traces | Literal[False] = Traces()
+    side_effects: Literal["none", "sandboxed", "real"] = "real"
+    """With `real`, only examples marked `safe` are run."""
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _as_typed(cls, version: Any) -> Any:
+        if isinstance(version, float):
+            raise mistake("put the version in quotes: as numbers, 1.1 and 1.10 are the same")
+        return version
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
+            raise ValueError("give exactly one of `python`, `command`, `http` and `agentcore`")
+        if self.stdin is not None and not self.command:
+            raise ValueError("`stdin` goes with `command`")
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        """What names the agent. Headers are left out, as they may hold secrets."""
+        return self.model_dump(
+            mode="json", include={*_KINDS, "stdin"}, exclude={"http": {"headers"}}, exclude_none=True
+        )
+
+
+class Part(Model):
+    files: OneOrMore[Words] | None = None
+    """Files, folders or globs, from the folder of `dlc.yaml`."""
+    settings: dict[str, Any] = {}
+
+
+Hook = Annotated[str, Field(pattern=FUNCTION)]
+MOST_AT_ONCE = 256
+
+
+class RunnerSettings(Model):
+    concurrency: Annotated[int, Field(ge=1, le=MOST_AT_ONCE)] | None = None
+    """Default: 4, or 1 with hooks, whose data trials may share."""
+    max_cost: PositiveFloat | None = None
+    """No further run starts once the agent has cost this much."""
+    setup: Hook | None = None
+    outcome: Hook | None = None
+    teardown: Hook | None = None
+
+    @property
+    def hooks(self) -> dict[str, str]:
+        return self.model_dump(include={"setup", "outcome", "teardown"}, exclude_none=True)
+
+
+class Price(Model):
+    """For a million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cache_read: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+
+def cost_of(usage: Usage, prices: Mapping[str, Price]) -> float | None:
+    """At the price of the model's own name, else of the longest glob that fits, else `default`."""
+    fitting = [name for name in prices if usage.model and fnmatchcase(usage.model, name)]
+    price = prices.get(usage.model or "") or prices.get(max(fitting, key=len, default="default"))
+    if price is None or usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
+    # Most frameworks count cached tokens in the input, and one that does not shows fewer than were cached.
+    fresh = usage.input_tokens - read - written if usage.input_tokens >= read + written else usage.input_tokens
+    counts = [
+        (fresh, price.input),
+        (usage.output_tokens, price.output),
+        (read, price.cache_read),
+        (written, price.cache_write),
+    ]
+    return sum(tokens * (price.input if rate is None else rate) for tokens, rate in counts) / 1e6
+
+
+def priced(session: Session, prices: Mapping[str, Price]) -> Session:
+    """A cost that the session recorded stands."""
+    if prices and session.usage and session.usage.cost is None:
+        session.usage.cost = cost_of(session.usage, prices)
+    return session
+
+
+EVIDENCE = "figure_sources"
+"""The key of a run's outcome that says where each figure came from."""
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def length_of(span: str) -> timedelta:
+    return timedelta(**{_UNITS[span[-1]]: int(span[:-1])})
+
+
+def _span(text: str) -> str:
+    span = text.replace(" ", "").lower()
+    if not re.fullmatch(r"[1-9]\d{0,3}[mhdw]", span):
+        raise mistake(f"{text!r} is not a length of time. Write 30m, 24h, 7d or 4w")
+    return span
+
+
+def _name(name: str) -> str:
+    if name == EVIDENCE:
+        raise mistake(f"{EVIDENCE!r} is where the figures' sources are kept; choose another name")
+    return name
+
+
+Span = Annotated[str, AfterValidator(_span)]
+
+
+class Metric(Model):
+    namespace: Words
+    name: Words
+    dimensions: dict[str, Words] = {}
+    stat: Annotated[str, Field(pattern=r"^\S+$")] = "Sum"
+    or_zero: bool = False
+    """Whether no data means 0, as for a count of errors that is published only when there are some."""
+
+
+class CloudWatchFigure(Model):
+    metric: Metric
+    per: Metric | None = None
+    """What to divide it by."""
+    complement: bool = False
+    """Whether to take 1 minus the result, which turns an error rate into availability."""
+    period: Span
+    """How far back from now."""
+
+
+class Figure(Model):
+    file: Words | None = None
+    """JSON or CSV, from the folder of `dlc.yaml`."""
+    field: OneOrMore[Words] | None = None
+    """A path in the JSON (a list of keys, if one has a dot in it), or a column."""
+    row: dict[str, str] = {}
+    """The cells that pick one row of a table."""
+    max_age: Span | None = None
+    cloudwatch: CloudWatchFigure | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.cloudwatch and (others := [key for key in self.written() if key != "cloudwatch"]):
+            raise mistake(f"a figure from CloudWatch takes no {others[0]!r}", others[0])
+        if not self.cloudwatch and not (self.file and self.field):
+            raise mistake("a figure needs 'file' and 'field', or 'cloudwatch'")
+        return self
+
+
+Figures = dict[Annotated[Words, AfterValidator(_name)], Figure]
+
+
+class WorkerSettings(Model):
+    processes: Annotated[int, Field(ge=1, le=256, strict=True)] | None = None
+    """That read and score a large input here, with the one that writes. Default: one for each core, up to 4."""
+    dask: Annotated[str, Field(pattern=r"^(tcp|tls)://\S+$")] | None = None
+    """The address of a Dask scheduler, whose workers the flows use instead."""

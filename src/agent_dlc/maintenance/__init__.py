@@ -1,0 +1,1 @@
+"""Looking after a workspace: backup, restore, prune and export."""

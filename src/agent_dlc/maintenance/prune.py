@@ -1,0 +1,107 @@
+"""Prune: delete the content of old sessions, or of one user's, and keep the counts."""
+
+import contextlib
+import fcntl
+import re
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from agent_dlc.config.evaluate import length_of
+from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.runtime.project import JUDGE_CACHE, Project
+from agent_dlc.store import Connection, retention
+from agent_dlc.traces import Session, assemble
+
+OUT_OF_REACH = (
+    "regression cases in a standard's folder and in git",
+    "tickets",
+    "bundles, reports and Prefect's logs and artifacts",
+    "backups",
+    "the sources themselves",
+)
+
+
+class Pruned(msgspec.Struct):
+    dry_run: bool
+    before: datetime | None
+    sessions: int = 0
+    traces: int = 0
+    quarantined: int = 0
+    runs: int = 0
+    """Of evaluations, finished or stopped."""
+    cases: list[str] = []
+    """Regression cases made of these sessions, which stay in the standard's folder."""
+    out_of_reach: tuple[str, ...] = OUT_OF_REACH
+
+
+def prune(project: Project, older_than: str | None = None, user: str | None = None, *, dry_run: bool = False) -> Pruned:
+    """With neither `older_than` nor `user`, applies the `retention` of `dlc.yaml`."""
+    if user is not None and (older_than is not None or not user.strip()):
+        raise InputError("give --user with an id, or --older-than, but not both")
+    before = None if user else _cutoff(project.config.retention if older_than is None else older_than)
+    workspace = project.workspace
+    if not workspace.folder.is_dir():
+        raise InputError(f"there is no workspace at {workspace.folder}, so nothing was pruned")
+    # A batch that Observe is scoring would be stored after we had looked.
+    with (workspace.folder / "observe.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        stopped = sum(_prune_journal(path, before, user, dry_run) for path in workspace.folder.glob("running/*.jsonl"))
+        with workspace.read() if dry_run else workspace.write() as con:
+            doomed = retention.older_than(con, before) if before else _of_user(project, con, user or "")
+            cases = sorted(retention.cases_from(con, doomed))
+            if not dry_run:
+                retention.erase(con, doomed)
+        # Even if nothing was found: an earlier call may have been stopped before this step.
+        if not dry_run:
+            retention.compact(workspace)
+            # A reply quotes its session, and does not say which that was.
+            with contextlib.suppress(FileNotFoundError):
+                shutil.rmtree(workspace.folder / JUDGE_CACHE)
+    sessions, traces, records = map(len, (doomed.sessions, doomed.traces, doomed.records))
+    return Pruned(dry_run, before, sessions, traces, records, len(doomed.runs) + stopped, cases)
+
+
+def _cutoff(age: str | None) -> datetime:
+    if age is None:
+        raise InputError("say what to prune: --older-than 90d, --user ID, or `retention: 90d` in dlc.yaml")
+    span = age.replace(" ", "").lower()
+    # `6m` may well mean months, and what is deleted cannot be had back.
+    if not re.fullmatch(r"\d{1,4}[hdw]", span):
+        raise InputError(f"{age!r} is not a retention period. Write hours, days or weeks: 12h, 90d, 26w")
+    return datetime.now(UTC) - length_of(span)
+
+
+def _of_user(project: Project, con: Connection, user: str) -> retention.Doomed:
+    """A session that has not settled is stored only as fragments."""
+    sessions, traces = set(), set()
+    for fragments in retention.traces_naming(con, user):
+        for session in assemble(fragments, project.config.traces):
+            if isinstance(session, Session) and session.user == user:
+                sessions.add(session.session)
+                traces.add(fragments[0].trace)
+    return retention.of_user(con, user, sessions, traces)
+
+
+def _prune_journal(path: Path, before: datetime | None, user: str | None, dry_run: bool) -> int:
+    """Gives the number of runs that go."""
+    if before and path.stat().st_mtime >= before.timestamp():
+        return 0
+    with path.open("r+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ServiceError("an evaluation is running in this workspace; prune when it has ended") from None
+        lines, kept = file.read().split(b"\n"), []
+        for line in () if before else lines:
+            # Half a line, which a killed process leaves, may be the user's too.
+            with contextlib.suppress(msgspec.DecodeError):
+                kept += [line] if Session.from_json(line).user != user else []
+        going = sum(map(bool, lines)) - len(kept)
+        if going and not dry_run:
+            file.seek(0)
+            file.write(b"\n".join(kept))
+            file.truncate()
+    return going

@@ -1,0 +1,228 @@
+"""Reading and scoring in other processes. Workers get all that they need, and only the caller writes."""
+
+import gc
+import os
+import pickle
+import shutil
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache, partial
+from itertools import count
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, Protocol, TypeVar
+
+import loky
+
+from agent_dlc.checks import Scorers
+from agent_dlc.config import Config
+from agent_dlc.errors import ServiceError
+from agent_dlc.runtime.gc_tuning import SELDOM, infrequent_gc
+from agent_dlc.runtime.hashing import digest
+
+Chunk = TypeVar("Chunk")
+Output = TypeVar("Output")
+
+_LIMITS = "DLC_LIMIT_"
+
+
+@dataclass(frozen=True)
+class WorkerContext:
+    """In another process, its scorers have no judges."""
+
+    scorers: Scorers
+    config: Config
+
+
+@dataclass(frozen=True)
+class PackedContext:
+    engine: str
+    scorers: str
+    limits: tuple[tuple[str, str], ...]
+    pickled: bytes
+
+    @classmethod
+    def of(cls, kit: WorkerContext) -> "PackedContext":
+        standard = replace(kit.scorers.standard, folder=kit.scorers.standard.folder.absolute())
+        limits = tuple(item for item in os.environ.items() if item[0].startswith(_LIMITS))
+        return cls(engine_version(), kit.scorers.version, limits, pickle.dumps((standard, kit.config)))
+
+    def run(self, work: Callable[[WorkerContext, Chunk], Output], parcel: Chunk) -> Output:
+        with infrequent_gc():
+            return work(_unpacked(self), parcel)
+
+
+@cache
+def engine_version() -> str:
+    """A hash of the code that reads and scores runs."""
+    package = Path(__file__).parents[1]
+    files = sorted(file for folder in ("checks", "traces") for file in (package / folder).rglob("*.py"))
+    return digest(b"".join(file.read_bytes() for file in files))
+
+
+@lru_cache(maxsize=1)
+def _unpacked(packed: PackedContext) -> WorkerContext:
+    """Refuses other code than the caller's, under whose version its verdicts would be stored."""
+    if packed.engine != engine_version():
+        raise ServiceError("a worker has another version of agent-dlc: install this one on it")
+    for name in [name for name in os.environ if name.startswith(_LIMITS)]:
+        del os.environ[name]
+    os.environ.update(packed.limits)
+    standard, config = pickle.loads(packed.pickled)
+    if (scorers := Scorers.of(standard)).version != packed.scorers:
+        raise ServiceError(f"a worker finds other Python checks in {standard.folder}")
+    return WorkerContext(scorers, config)
+
+
+# Processes on this machine. loky, unlike the standard pool, neither forks our threads nor runs the caller's script.
+
+MOST_BY_DEFAULT = 4
+
+
+class LocalPool:
+    """Parcels travel as files. A pipe takes 64 KB at a time, and each time waits for this busy process's GIL."""
+
+    def __init__(self, width: int) -> None:
+        self.width, self._folder, self._numbers = width, Path(mkdtemp(prefix="dlc-")), count()
+        self._executor = loky.ProcessPoolExecutor(width, initializer=_start, initargs=(os.getpid(), self._folder))
+
+    def submit(self, call: Callable[[], Output]) -> Future[Output]:
+        file = self._folder / str(next(self._numbers))
+        _put(file, call)
+        return _Collected(self._executor.submit(_run, file), file)
+
+    def close(self) -> None:
+        self._executor.shutdown(kill_workers=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def local_pool(processes: int | None) -> LocalPool | None:
+    """The caller is one of the `processes`."""
+    others = (processes or min(loky.cpu_count(), MOST_BY_DEFAULT)) - 1
+    return LocalPool(others) if others else None
+
+
+class _Collected(Future[Any]):
+    def __init__(self, running: Future[None], file: Path) -> None:
+        super().__init__()
+        self._running, self._file = running, file
+
+    def done(self) -> bool:
+        return self._running.done()
+
+    def result(self, timeout: float | None = None) -> Any:
+        self._running.result(timeout)
+        return _take(self._file)
+
+
+def _run(file: Path) -> None:
+    _put(file, _take(file)())
+
+
+def _put(file: Path, value: object) -> None:
+    with file.open("wb") as stream:
+        pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
+
+
+def _take(file: Path) -> Any:
+    with file.open("rb") as stream:
+        file.unlink()
+        return pickle.load(stream)
+
+
+def _start(parent: int, folder: Path) -> None:
+    """What a check prints must not mix with the command's JSON, and a killed command leaves nothing behind."""
+    gc.set_threshold(*SELDOM)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def follow() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
+
+
+# Spreads reading and scoring over processes. They are given all that they need, and only the caller writes.
+
+
+START_BYTES = 8 * 2**20
+"""Less than this is done sooner than a process starts."""
+QUEUED = 16
+"""Parcels for each worker: enough to keep it busy while the caller stores a batch."""
+
+
+class WorkerPool(Protocol):
+    width: int
+
+    def submit(self, call: Callable[[], Output]) -> Future[Output]: ...
+
+
+_cluster: ContextVar[WorkerPool | None] = ContextVar("cluster", default=None)
+
+
+@contextmanager
+def on_cluster(pool: WorkerPool) -> Iterator[None]:
+    """All work within goes there, however little it is."""
+    token = _cluster.set(pool)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+
+
+class Workers:
+    def __init__(self, scorers: Scorers, config: Config) -> None:
+        self.kit, self._cluster, self._seen = WorkerContext(scorers, config), _cluster.get(), 0
+
+    def close(self) -> None:
+        if local := self.__dict__.pop("_local", None):
+            local.close()
+
+    def map(
+        self, work: Callable[[WorkerContext, Chunk], Output], parcels: Iterable[Chunk], size: Callable[[Chunk], int]
+    ) -> Iterator[Output]:
+        """In order, and only a few parcels ahead. `size` is in bytes, and one of size 0 is done here."""
+        waiting: deque[Future[Output]] = deque()
+        try:
+            for parcel in parcels:
+                if (weight := size(parcel)) and (pool := self._pool(weight, waiting)):
+                    waiting.append(pool.submit(partial(self._packed.run, work, parcel)))
+                else:
+                    here: Future[Output] = Future()
+                    waiting.append(here)
+                    here.set_result(work(self.kit, parcel))
+                while waiting and (waiting[0].done() or len(waiting) > self._ahead):
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        except BrokenExecutor:
+            raise ServiceError("a worker process died, perhaps for lack of memory. Run it again") from None
+
+    def _pool(self, size: int, waiting: Iterable[Future[Any]]) -> WorkerPool | None:
+        """This process works too when the others have enough, which spares a share of the parcels their journey."""
+        self._seen += size
+        if self._cluster or self._seen <= START_BYTES or not self._local:
+            return self._cluster
+        return self._local if sum(not one.done() for one in waiting) < QUEUED * self._local.width else None
+
+    @property
+    def _ahead(self) -> int:
+        return QUEUED * (self._cluster.width if self._cluster else 3 * (self._local.width if self._local else 0))
+
+    @cached_property
+    def _local(self) -> WorkerPool | None:
+
+        return local_pool(self.kit.config.workers.processes)
+
+    @cached_property
+    def _packed(self) -> PackedContext:
+        return PackedContext.of(self.kit)

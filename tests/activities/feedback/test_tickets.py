@@ -1,0 +1,183 @@
+"""One ticket for each gap, whatever happens on the way."""
+
+import json
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from agent_dlc.activities.feedback.review import missing
+from agent_dlc.activities.feedback.ticket_content import draft_criterion
+from agent_dlc.activities.feedback.tickets import Outbox, sync_tickets
+from agent_dlc.runtime.project import Project
+from agent_dlc.standard import load_standard
+
+SHOP = Path("shop")
+STANDARD = """\
+name: shop
+owner: Retail
+criteria:
+- {id: no-search, says: The agent stays off the web., dimension: cost, tier: monitor, check: {forbid: {tool: search}}}
+"""
+CITING = "- {id: ask, says: Ask., dimension: cost, tier: monitor, check: {forbid: {tool: wipe}}, ticket: %s}\n"
+NOISY = "@team #12 GH-7 <b>x</b> [~kim] http://x.test ``` ana@shop.com \x1b " + "😀*" * 400
+
+
+class Killed(BaseException):
+    pass
+
+
+def session(name, tool, turns=("hello",)):
+    steps = [{"kind": "user", "text": text} for text in turns]
+    return {"session": name, "steps": [*steps, {"kind": "tool", "name": tool}, {"kind": "assistant", "text": "Done."}]}
+
+
+@pytest.fixture
+def report(dlc):
+    """Observes some sessions. Then reports a gap on one, and gives its finding."""
+    SHOP.mkdir()
+    (SHOP / "standard.yaml").write_text(STANDARD)
+    sessions = [session(f"s{n}", "lookup") for n in range(12)]
+    sessions += [session("wiped", "wipe"), session("long", "search", [NOISY] * 57)]
+    Path("night.jsonl").write_text("\n".join(map(json.dumps, sessions)))
+    assert dlc("observe", SHOP, "--source", "night.jsonl").code == 0
+    return lambda name, says="Ask first.": missing(Project.open(), name, "Kim", says).finding
+
+
+def sync():
+    return sync_tickets(Project.open(), SHOP)
+
+
+def cite(dlc, lines):
+    (SHOP / "standard.yaml").write_text(STANDARD + lines)
+    assert sync().closed == []
+    assert dlc("approve", SHOP, "--by", "Lee").code == 0
+
+
+def test_fifty_interrupted_runs_leave_one_ticket_for_each_gap(tracker, report, monkeypatch):
+    chance, save, killed = random.Random(7), Outbox._save, 0
+
+    def dying(self, post):
+        if chance.random() < 0.4:
+            raise Killed
+        save(self, post)
+        if chance.random() < 0.4:
+            raise Killed
+        return post
+
+    for gap in range(8):
+        for name in ("s0", "s1", "s2"):
+            report(name, f"Rule {gap}")
+    tracker.fault = lambda write: chance.choice(["lost", "dropped", "502", "limit", *[None] * (2 if write else 40)])
+    with monkeypatch.context() as patch:
+        patch.setattr(Outbox, "_save", dying)
+        for _ in range(300):
+            tracker.ahead += timedelta(minutes=chance.choice([0, 1, 5]))
+            try:
+                sync()
+            except Killed:
+                if (killed := killed + 1) == 50:
+                    break
+    assert killed == 50
+    assert tracker.issues
+    tracker.fault, tracker.ahead = lambda write: None, tracker.ahead + timedelta(minutes=15)
+    assert sync().pending == []
+    assert sorted(one["title"] for one in tracker.issues) == [f"Missing criterion: Rule {gap}" for gap in range(8)]
+    assert [len({str(one["body"]) for one in issue["comments"]}) for issue in tracker.issues] == [2] * 8
+    assert [len(issue["comments"]) for issue in tracker.issues] == [2] * 8
+
+
+@pytest.mark.parametrize("tracker", ["jira"], indirect=True)
+def test_a_process_killed_before_the_reply_opens_no_second(tracker, report):
+    report("s0")
+    tracker.fault = lambda write: "dropped" if write else None
+    with subprocess.Popen([sys.executable, "-c", "from agent_dlc.cli import main; main(['feedback', 'shop'])"]) as run:
+        tracker.written = lambda: (run.kill(), run.wait())
+    assert run.returncode == -9
+    assert len(sync().pending) == 1
+    tracker.ahead = tracker.lag
+    assert (len(sync().opened), len(tracker.issues)) == (1, 1)
+
+
+def test_a_lost_request_is_sent_again_only_after_the_lag(tracker, report):
+    report("s0")
+    tracker.fault = lambda write: "lost" if write else None
+    assert len(sync().pending) == 1
+    tracker.fault, tracker.ahead = lambda write: None, timedelta(minutes=14)
+    assert (len(sync().pending), tracker.issues) == (1, [])
+    tracker.ahead = timedelta(minutes=15)
+    assert (len(sync().opened), len(tracker.issues)) == (1, 1)
+
+
+def test_runs_at_once_wait_out_a_rate_limit_and_open_one(tracker, report):
+    report("s0")
+    limits = ["limit"] * 2
+    tracker.fault = lambda write: limits.pop() if write and limits else None
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: sync(), range(3)))
+    assert sorted((len(one.opened), one.pending) for one in results) == [(0, []), (0, []), (1, [])]
+    assert len(tracker.issues) == 1
+
+
+def test_a_bad_token_is_not_shown_and_loses_nothing(tracker, report, dlc, monkeypatch):
+    report("s0")
+    failure = next(one for one in dlc("triage", "list", SHOP, "--json").json["findings"] if one["criterion"])
+    dlc("triage", "confirm", failure["id"], "--by", "Kim")
+    with monkeypatch.context() as patch:
+        patch.setenv("TRACKER_TOKEN", "wrong-one")
+        ran = dlc("feedback", SHOP, "--json")
+        patch.delenv("TRACKER_TOKEN")
+        assert "needs a token in the variable TRACKER_TOKEN" in sync().warnings[0]
+    assert (len(ran.json["pending"]), ran.json["promoted"], ran.json["tickets"]) == (1, 1, 0)
+    assert (ran.code, " ***" in ran.out) == (3, True)
+    assert "wrong-one" not in ran.out + ran.err
+    assert dlc("feedback", SHOP, "--json").json["tickets"] == 1
+
+
+def test_a_long_noisy_session_fits_and_stays_text(tracker, report):
+    report("long", "Tell @kim about `#3`")
+    assert sync().pending == []
+    (issue,) = tracker.issues
+    text = json.dumps(issue["body"], ensure_ascii=False)
+    assert all(part in text for part in ("Shortened", "✗", "search()", "ticket: t-"))
+    assert "ana@shop.com" not in text
+    if tracker.kind == "github":
+        prose = issue["title"] + issue["body"].partition("### Draft")[0]
+        assert not [part for part in ("@team", "@kim", "#12", "#3", "GH-7", "<b>", "http://", "``") if part in prose]
+
+
+def test_approval_closes_a_ticket_cited_by_key_or_url(tracker, report, dlc):
+    for says in ("One", "Two", "Three"):
+        report("s0", says)
+    opened = sync().opened
+    cite(dlc, CITING % f"[{'1' if tracker.kind == 'github' else 'ops-1'}, '{opened[1]}?from=mail']")
+    faults = ["dropped", None]
+    tracker.fault = lambda write: faults.pop() if write and faults else None
+    sync()
+    sync()
+    assert [(one["open"], len(one["comments"])) for one in tracker.issues] == [(False, 1), (False, 1), (True, 0)]
+    assert sync().closed == sync().pending == []
+
+
+def test_a_markdown_ticket_gets_a_further_case_and_is_closed_by_its_draft(report, dlc):
+    finding = report("wiped")
+    (path,) = sync().opened
+    draft = draft_criterion(Project.open(), load_standard(SHOP), finding, "Ask first.")
+    assert draft.yaml in Path(path).read_text()
+    assert draft.backtest
+    assert "Backtest of the draft" in Path(path).read_text()
+    report("s1", "ask  FIRST")
+    assert (sync().commented, sync().commented) == ([path], [])
+    cite(dlc, draft.yaml)
+    assert (sync().closed, sync().closed) == ([path], [])
+    assert [Path(path).read_text().count(part) for part in ("A further case", "**Closed.**")] == [1, 1]
+
+
+def test_a_citation_that_yaml_takes_for_a_comment_is_named(dlc):
+    SHOP.mkdir()
+    (SHOP / "standard.yaml").write_text(STANDARD + CITING % "#12\n  ")
+    assert "reads #12 as a comment" in dlc("define", SHOP).err
