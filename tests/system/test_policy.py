@@ -11,7 +11,7 @@ from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
 from agent_dlc.activities.release.publishing.routing import add_stops
-from agent_dlc.adapters.storage import open_shelf
+from agent_dlc.adapters.storage import open_object_store
 from agent_dlc.config import Config, load_config
 from agent_dlc.errors import InputError
 from agent_dlc.hosting.policy import Placement, host_policy
@@ -141,7 +141,7 @@ def test_the_policy_allows_all_that_a_host_does_and_nothing_else(dlc, aws, judge
     assert dlc("run", "backfill", standard, "--since", "2d").code in (0, 1)
     assert dlc("restore", "--if-empty", "--workspace", "next", "--json").json["restored"]
     # A stop is the one thing that a host writes into the manifest.
-    add_stops(open_shelf("s3://storage"), "test", [Stop("a-decision", "default")])
+    add_stops(open_object_store("s3://storage"), "test", [Stop("a-decision", "default")])
 
     granted = list(grants(host_policy(load_config(Path("dlc.yaml")), PLACE)))
     assert [need for need in made if not any(allows(grant, need) for grant in granted)] == []

@@ -16,7 +16,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
 
-from agent_dlc.adapters.storage import ObjectStore, open_shelf
+from agent_dlc.adapters.storage import ObjectStore, open_object_store
 from agent_dlc.errors import InputError
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Workspace
@@ -110,7 +110,7 @@ _NAME = re.compile(r"dlc-backup-(\d{8}T\d{6}\.\d{6}Z)\.zip")
 
 @dataclass(frozen=True)
 class Backups:
-    shelf: ObjectStore
+    objects: ObjectStore
     folder: str = ""
 
     @classmethod
@@ -118,21 +118,21 @@ class Backups:
         if where is not None:
             if not where.strip():
                 raise InputError("the place of the backups is blank. Give a folder or s3://BUCKET/PREFIX")
-            return cls(open_shelf(where))
+            return cls(open_object_store(where))
         if (storage := project.storage()) is None:
             raise InputError("give a folder or s3://BUCKET/PREFIX, or set `storage` in dlc.yaml")
         return cls(storage, BACKUPS)
 
     @property
     def uri(self) -> str:
-        return self.shelf.uri(self.folder)
+        return self.objects.uri(self.folder)
 
     def key(self, created: datetime) -> str:
         return f"{self.folder}/dlc-backup-{created:{STAMP}}.zip".lstrip("/")
 
     def times(self) -> list[datetime]:
         """Oldest first. A file that we did not name, or that is in a deeper folder, is not ours."""
-        keys = (entry.key.removeprefix(f"{self.folder}/") for entry in self.shelf.entries(self.folder))
+        keys = (entry.key.removeprefix(f"{self.folder}/") for entry in self.objects.entries(self.folder))
         stamps = (found[1] for found in map(_NAME.fullmatch, keys) if found)
         return sorted(datetime.strptime(stamp, STAMP).replace(tzinfo=UTC) for stamp in stamps)
 

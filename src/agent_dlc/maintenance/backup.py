@@ -37,13 +37,13 @@ def backup(project: Project, destination: str | None = None) -> BackedUp:
         archive = folder / "backup.zip"
         pack(archive, {store.name: store, **_other_files(workspace)}, created)
         size = archive.stat().st_size
-        backups.shelf.upload(archive, backups.key(created))
+        backups.objects.upload(archive, backups.key(created))
         times, retention = backups.times(), _retention(project)
         # Counted from this backup, which therefore stays.
         expired = [backups.key(time) for time in times if retention and time < created - length_of(retention)]
         for key in expired:
-            backups.shelf.delete(key)
-    uri, kept = backups.shelf.uri, len(times) - len(expired)
+            backups.objects.delete(key)
+    uri, kept = backups.objects.uri, len(times) - len(expired)
     return BackedUp(uri(backups.key(created)), created, size, kept, [*map(uri, expired)], retention)
 
 

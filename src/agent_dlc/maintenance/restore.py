@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from agent_dlc.activities.release.rollouts import record_stops
-from agent_dlc.adapters.storage import ObjectStore, open_shelf
+from agent_dlc.adapters.storage import ObjectStore, open_object_store
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.maintenance.archive import BACKUPS, REPLACED, STAMP, Backups, is_content, scratch, unpack
 from agent_dlc.runtime.project import Project
@@ -41,7 +41,7 @@ def restore(project: Project, source: str | None = None, *, replace: bool = Fals
         raise InputError("give --replace or --if-empty, but not both")
     if not replace and holds_data(workspace):
         return _occupied(workspace, if_empty)
-    shelf, keys = _candidates(project, source)
+    objects, keys = _candidates(project, source)
     if not keys:
         reason = f"there is no backup at {source or Backups.at(project, None).uri}"
         if if_empty:
@@ -49,7 +49,7 @@ def restore(project: Project, source: str | None = None, *, replace: bool = Fals
         raise InputError(reason)
     with scratch(workspace) as folder:
         staged = Workspace(folder / "workspace")
-        created = _stage(shelf, keys, staged)
+        created = _stage(objects, keys, staged)
         with ExitStack() as locks:
             _keep_activities_out(workspace, locks)
             if not replace and holds_data(workspace):  # It has filled during the download.
@@ -58,7 +58,7 @@ def restore(project: Project, source: str | None = None, *, replace: bool = Fals
             with closed(workspace):
                 aside = _set_aside(workspace)
                 _move_in(staged, workspace)
-    return Restored(True, workspace.folder, shelf.uri(keys[-1]), created, aside, stopped=stopped)
+    return Restored(True, workspace.folder, objects.uri(keys[-1]), created, aside, stopped=stopped)
 
 
 def _keep_stops(workspace: Workspace, staged: Workspace) -> dict[str, list[str]]:
@@ -84,21 +84,21 @@ def _occupied(workspace: Workspace, if_empty: bool) -> Restored:
 def _candidates(project: Project, source: str | None) -> tuple[ObjectStore, list[str]]:
     """Oldest first."""
     if source and (file := Path(source).expanduser()).is_file():
-        return open_shelf(str(file.parent)), [file.name]
+        return open_object_store(str(file.parent)), [file.name]
     backups = Backups.at(project, source)
     if source and "://" in source and source.endswith(".zip") and source.count("/") > 2:
         parent, _, name = source.rpartition("/")
-        shelf = open_shelf(parent)
-        if named := [entry.key for entry in shelf.entries() if entry.key == name]:
-            return shelf, named
+        objects = open_object_store(parent)
+        if named := [entry.key for entry in objects.entries() if entry.key == name]:
+            return objects, named
     if source and not backups.times():  # It may be a project's storage.
-        backups = Backups(backups.shelf, BACKUPS)
-    return backups.shelf, [backups.key(time) for time in backups.times()]
+        backups = Backups(backups.objects, BACKUPS)
+    return backups.objects, [backups.key(time) for time in backups.times()]
 
 
-def _stage(shelf: ObjectStore, keys: list[str], staged: Workspace) -> datetime:
-    archive, called = staged.folder.with_suffix(".zip"), shelf.uri(keys[-1])
-    shelf.download(keys[-1], archive)
+def _stage(objects: ObjectStore, keys: list[str], staged: Workspace) -> datetime:
+    archive, called = staged.folder.with_suffix(".zip"), objects.uri(keys[-1])
+    objects.download(keys[-1], archive)
     try:
         contents = unpack(archive, staged.create(), called)
         if staged.database.name not in contents.files:
@@ -110,7 +110,7 @@ def _stage(shelf: ObjectStore, keys: list[str], staged: Workspace) -> datetime:
             raise InputError(str(error).replace(str(staged.folder), f"in {called}")) from None
     except InputError as error:
         # Never taken unasked: it lacks reviews and stopped rollouts that the newest has.
-        earlier = f". The backup before it is {shelf.uri(keys[-2])}" if keys[1:] else ""
+        earlier = f". The backup before it is {objects.uri(keys[-2])}" if keys[1:] else ""
         raise InputError(f"{error}. Nothing was restored{earlier}") from None
     os.sync()
     return contents.created

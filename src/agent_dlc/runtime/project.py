@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_dlc.adapters.judges import Cache, Judges
-from agent_dlc.adapters.storage import ObjectStore, open_shelf
+from agent_dlc.adapters.storage import ObjectStore, open_object_store
 from agent_dlc.checks import Scorers
 from agent_dlc.config import CONFIG, Config, load_config
 from agent_dlc.config.observe import Privacy
@@ -45,7 +45,7 @@ class Project:
 
     def storage(self) -> ObjectStore | None:
         where = os.environ.get("DLC_STORAGE") or self.config.storage
-        return open_shelf(where, self.root) if where else None
+        return open_object_store(where, self.root) if where else None
 
     def judges(self, *, fresh: bool = False) -> Judges:
         cache = Cache(None if fresh else lambda: self.workspace.create() / JUDGE_CACHE)

@@ -101,7 +101,7 @@ def test_a_damaged_release_leaves_the_last_good_one_in_force(site, dlc):
     site.pull()
     second = site.release(4)
     key = f"releases/test/{site.publish()['digest']}/standard/standard.yaml"
-    site.put(key, site.shelf.read(key).content.replace(b"0.9", b"0.1"))
+    site.put(key, site.objects.read(key).content.replace(b"0.9", b"0.1"))
     ran = dlc("pull", "--workspace", "host", "--json")
     assert (ran.code, "standard.yaml was edited" in ran.json["standards"][0]["error"]) == (3, True)
     assert json.loads(Path("host/manifests/test.json").read_text())["id"] == first

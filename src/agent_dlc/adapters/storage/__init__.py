@@ -5,10 +5,10 @@ from pathlib import Path
 from agent_dlc.adapters.storage.base import Changed, ObjectInfo, ObjectStore, Stored
 from agent_dlc.errors import InputError
 
-__all__ = ["Changed", "ObjectInfo", "ObjectStore", "Stored", "open_shelf"]
+__all__ = ["Changed", "ObjectInfo", "ObjectStore", "Stored", "open_object_store"]
 
 
-def open_shelf(where: str, root: Path = Path()) -> ObjectStore:
+def open_object_store(where: str, root: Path = Path()) -> ObjectStore:
     """A relative folder is taken from `root`."""
     scheme, is_uri, rest = where.partition("://")
     if not is_uri:

@@ -16,7 +16,7 @@ class ObjectInfo(NamedTuple):
 class Stored(NamedTuple):
     content: bytes
     tag: str
-    """Names this content to `Shelf.swap`."""
+    """Names this content to `ObjectStore.swap`."""
 
 
 class Changed(ServiceError):

@@ -1,4 +1,4 @@
-"""A folder as a shelf."""
+"""A folder as an object store."""
 
 import fcntl
 import os

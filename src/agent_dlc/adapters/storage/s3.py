@@ -1,4 +1,4 @@
-"""A prefix in S3 as a shelf."""
+"""A prefix in S3 as an object store."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -10,7 +10,7 @@ import msgspec
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
 from agent_dlc.activities.release.bundle import layout as bundles
-from agent_dlc.adapters.storage import Changed, ObjectStore, open_shelf
+from agent_dlc.adapters.storage import Changed, ObjectStore, open_object_store
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.hashing import digest
 from agent_dlc.runtime.project import Project
@@ -56,21 +56,21 @@ def pulled_folder(workspace: Workspace, name: str) -> Path:
 
 
 def storage(project: Project, where: str | None, flag: str) -> ObjectStore:
-    if shelf := open_shelf(where) if where else project.storage():
-        return shelf
+    if objects := open_object_store(where) if where else project.storage():
+        return objects
     raise InputError(f"no storage is named: set `storage` in dlc.yaml or DLC_STORAGE, or give {flag}")
 
 
-def load(shelf: ObjectStore, key: str, kind: type[T]) -> tuple[T | None, str | None]:
+def load(objects: ObjectStore, key: str, kind: type[T]) -> tuple[T | None, str | None]:
     """The document and its tag."""
-    if not (stored := shelf.read(key)):
+    if not (stored := objects.read(key)):
         return None, None
     try:
         if (found := msgspec.json.decode(stored.content, type=Versioned).format) > FORMAT:
-            raise InputError(f"{shelf.uri(key)} has format {found}, and this reads up to {FORMAT}: upgrade agent-dlc")
+            raise InputError(f"{objects.uri(key)} has format {found}, and this reads up to {FORMAT}: upgrade agent-dlc")
         return msgspec.json.decode(stored.content, type=kind), stored.tag
     except (ValueError, msgspec.DecodeError) as error:
-        raise ServiceError(f"{shelf.uri(key)} is damaged ({error}): restore its previous version") from None
+        raise ServiceError(f"{objects.uri(key)} is damaged ({error}): restore its previous version") from None
 
 
 def encoded(value: object) -> bytes:
@@ -78,12 +78,12 @@ def encoded(value: object) -> bytes:
 
 
 @again_if_changed
-def amend(shelf: ObjectStore, key: str, kind: type[T], change: Callable[[T | None], T | None]) -> bool:
+def amend(objects: ObjectStore, key: str, kind: type[T], change: Callable[[T | None], T | None]) -> bool:
     """Changes a document without losing what another wrote meanwhile. Tells whether it had to."""
-    old, tag = load(shelf, key, kind)
+    old, tag = load(objects, key, kind)
     if (new := change(old)) is None or new == old:
         return False
-    shelf.swap(key, encoded(new), tag)
+    objects.swap(key, encoded(new), tag)
     return True
 
 
@@ -109,37 +109,37 @@ def bundle_key(name: str, digest: str) -> str:
     return f"{RELEASES}/{key_of(name)}/{digest}"
 
 
-def upload(shelf: ObjectStore, name: str, digest: str, bundle: Path) -> None:
+def upload(objects: ObjectStore, name: str, digest: str, bundle: Path) -> None:
     """Only what is missing or damaged there."""
     for file in (*bundles.read_index(bundle).files, bundles.INDEX):
-        stored = shelf.read(key := f"{bundle_key(name, digest)}/{file}")
+        stored = objects.read(key := f"{bundle_key(name, digest)}/{file}")
         if not stored or stored.content != (bundle / file).read_bytes():
-            shelf.upload(bundle / file, key)
+            objects.upload(bundle / file, key)
 
 
-def download(shelf: ObjectStore, name: str, release: Release, bundle: Path) -> None:
+def download(objects: ObjectStore, name: str, release: Release, bundle: Path) -> None:
     """Into an empty folder, with every hash checked. None of its code runs."""
     key = bundle_key(name, release.digest)
 
     def fetch(file: str, sha256: str) -> None:
         if PurePosixPath(file).is_absolute() or ".." in PurePosixPath(file).parts:
-            raise damaged(shelf, name, release, f"{file} is outside it")
-        if not (stored := shelf.read(f"{key}/{file}")):
-            raise damaged(shelf, name, release, f"{file} was removed")
+            raise damaged(objects, name, release, f"{file} is outside it")
+        if not (stored := objects.read(f"{key}/{file}")):
+            raise damaged(objects, name, release, f"{file} was removed")
         (bundle / file).parent.mkdir(parents=True, exist_ok=True)
         (bundle / file).write_bytes(stored.content)
         if bundles.sha256(bundle / file) != sha256:
-            raise damaged(shelf, name, release, f"{file} was edited")
+            raise damaged(objects, name, release, f"{file} was edited")
 
     fetch(bundles.INDEX, release.digest)
     try:
         files = bundles.read_index(bundle).files
     except InputError as error:
-        raise InputError(str(error).replace(str(bundle), shelf.uri(key))) from None
+        raise InputError(str(error).replace(str(bundle), objects.uri(key))) from None
     for file, sha256 in files.items():
         fetch(file, sha256)
 
 
-def damaged(shelf: ObjectStore, name: str, release: Release, problem: str) -> ServiceError:
-    where = shelf.uri(bundle_key(name, release.digest))
+def damaged(objects: ObjectStore, name: str, release: Release, problem: str) -> ServiceError:
+    where = objects.uri(bundle_key(name, release.digest))
     return ServiceError(f"the release {where} does not verify: {problem}. Run `dlc publish` for it again")

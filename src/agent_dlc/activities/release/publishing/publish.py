@@ -43,29 +43,29 @@ def publish(
     project: Project, folder: Path, to: str | None = None, *, masked: bool = True, restart: bool = False
 ) -> Published:
     """The workspace's latest decision. With `restart`, it takes over no stop from an earlier one."""
-    shelf, decided = layout.storage(project, to, "--to"), _publishable(project, folder)
+    objects, decided = layout.storage(project, to, "--to"), _publishable(project, folder)
     name, decision = decided.terms.name, decided.decision
     with TemporaryDirectory() as scratch:
         digest = export_bundle(project, decided, Path(scratch, "bundle"), masked=masked)
-        upload(shelf, name, digest, Path(scratch, "bundle"))
+        upload(objects, name, digest, Path(scratch, "bundle"))
     release = Release(decision.id, decision.versions, digest, datetime.now(UTC))
-    return _put_in_force(project, shelf, name, release, restart=restart)
+    return _put_in_force(project, objects, name, release, restart=restart)
 
 
 def roll_back(project: Project, folder: Path, decision: str, to: str | None = None) -> Published:
     """To a decision that was published before. The folder gives only the standard's name."""
-    shelf, name = layout.storage(project, to, "--to"), load_standard(folder).name
-    pointer, _ = layout.load(shelf, layout.document(layout.STANDARDS, name), Pointer)
+    objects, name = layout.storage(project, to, "--to"), load_standard(folder).name
+    pointer, _ = layout.load(objects, layout.document(layout.STANDARDS, name), Pointer)
     if pointer is None:
-        raise InputError(f"{name} was never published to {shelf.uri()}")
+        raise InputError(f"{name} was never published to {objects.uri()}")
     wanted = decision.strip().lower()
     found = [one for one in pointer.releases if wanted and one.decision.startswith(wanted)]
     if len(found) != 1:
         listed = ", ".join(f"{one.decision} ({one.since:%Y-%m-%d %H:%M})" for one in pointer.releases[:-11:-1])
         raise InputError(f"{decision!r} does not name one published decision of {name}. The latest are: {listed}")
     with TemporaryDirectory() as scratch:
-        download(shelf, name, found[0], Path(scratch))
-    return _put_in_force(project, shelf, name, msgspec.structs.replace(found[0], since=datetime.now(UTC)), back=True)
+        download(objects, name, found[0], Path(scratch))
+    return _put_in_force(project, objects, name, msgspec.structs.replace(found[0], since=datetime.now(UTC)), back=True)
 
 
 def _publishable(project: Project, folder: Path) -> Decided:
@@ -93,17 +93,17 @@ def _publishable(project: Project, folder: Path) -> Decided:
 
 
 def _put_in_force(
-    project: Project, shelf: ObjectStore, name: str, release: Release, *, back: bool = False, restart: bool = False
+    project: Project, objects: ObjectStore, name: str, release: Release, *, back: bool = False, restart: bool = False
 ) -> Published:
     with project.workspace.read() as con:
         stops = stops_of(con, name)
     try:
-        pointer, changed = _point(shelf, name, release, stops, back=back, restart=restart)
+        pointer, changed = _point(objects, name, release, stops, back=back, restart=restart)
     except InputError:
-        _settle(shelf, name, stops)
+        _settle(objects, name, stops)
         raise
-    changed |= _settle(shelf, name, stops)
-    routing = read_routing(shelf, name)
+    changed |= _settle(objects, name, stops)
+    routing = read_routing(objects, name)
     learn_stops(project.workspace, name, stops_in(routing, pointer))
     return Published(
         name,
@@ -112,17 +112,17 @@ def _put_in_force(
         next((one.decision for one in pointer.releases[-2:-1]), None),
         sorted(routing.stopped.get(release.decision, ())) if routing else [],
         release.digest,
-        shelf.uri(bundle_key(name, release.digest)),
-        shelf.uri(layout.document(layout.MANIFESTS, name)),
+        objects.uri(bundle_key(name, release.digest)),
+        objects.uri(layout.document(layout.MANIFESTS, name)),
         layout.published_folder(project.workspace, name).relative_to(project.workspace.folder).as_posix(),
     )
 
 
 @layout.again_if_changed
 def _point(
-    shelf: ObjectStore, name: str, release: Release, stops: list[Stop], *, back: bool, restart: bool
+    objects: ObjectStore, name: str, release: Release, stops: list[Stop], *, back: bool, restart: bool
 ) -> tuple[Pointer, bool]:
-    old, tag = layout.load(shelf, key := layout.document(layout.STANDARDS, name), Pointer)
+    old, tag = layout.load(objects, key := layout.document(layout.STANDARDS, name), Pointer)
     history = old.releases if old else []
     others = [one for one in history if one.decision != release.decision]
     is_new = len(others) == len(history)
@@ -133,23 +133,23 @@ def _point(
             f"decision {release.decision} was published before, and {old.current.decision} has taken its place. "
             f"To go back to it, add --rollback {release.decision}"
         )
-    changed = set_routes(shelf, _manifest(shelf, name, release), old, stops, restart=restart)
+    changed = set_routes(objects, _manifest(objects, name, release), old, stops, restart=restart)
     if (new := Pointer(layout.FORMAT, name, [*others, release])) != old:
-        shelf.swap(key, layout.encoded(new), tag)
+        objects.swap(key, layout.encoded(new), tag)
     return new, changed or new != old
 
 
 @layout.again_if_changed
-def _settle(shelf: ObjectStore, name: str, stops: list[Stop]) -> bool:
+def _settle(objects: ObjectStore, name: str, stops: list[Stop]) -> bool:
     """Of two who publish at once, one may write the manifest last and the other the pointer. The pointer decides."""
-    pointer, tag = layout.load(shelf, key := layout.document(layout.STANDARDS, name), Pointer)
-    changed = pointer is not None and set_routes(shelf, _manifest(shelf, name, pointer.current), pointer, stops)
-    if layout.load(shelf, key, Pointer)[1] != tag:
-        raise Changed(f"{shelf.uri(key)} was changed meanwhile")
+    pointer, tag = layout.load(objects, key := layout.document(layout.STANDARDS, name), Pointer)
+    changed = pointer is not None and set_routes(objects, _manifest(objects, name, pointer.current), pointer, stops)
+    if layout.load(objects, key, Pointer)[1] != tag:
+        raise Changed(f"{objects.uri(key)} was changed meanwhile")
     return changed
 
 
-def _manifest(shelf: ObjectStore, name: str, release: Release) -> Manifest:
-    if manifest := layout.load(shelf, f"{bundle_key(name, release.digest)}/{MANIFEST}", Manifest)[0]:
+def _manifest(objects: ObjectStore, name: str, release: Release) -> Manifest:
+    if manifest := layout.load(objects, f"{bundle_key(name, release.digest)}/{MANIFEST}", Manifest)[0]:
         return manifest
-    raise damaged(shelf, name, release, f"{MANIFEST} was removed")
+    raise damaged(objects, name, release, f"{MANIFEST} was removed")

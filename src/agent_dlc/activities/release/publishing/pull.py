@@ -60,28 +60,28 @@ class Pull(msgspec.Struct):
 
 
 def pull(project: Project, source: str | None = None) -> Pull:
-    shelf = layout.storage(project, source, "--from")
-    files = (entry.key.removeprefix(f"{layout.STANDARDS}/") for entry in shelf.entries(layout.STANDARDS))
+    objects = layout.storage(project, source, "--from")
+    files = (entry.key.removeprefix(f"{layout.STANDARDS}/") for entry in objects.entries(layout.STANDARDS))
     keys = [file.removesuffix(".json") for file in files if file.endswith(".json") and "/" not in file]
-    pulled = [pull_one(project.workspace, shelf, key) for key in keys]
+    pulled = [pull_one(project.workspace, objects, key) for key in keys]
     for one in pulled:
         report_pull(project, one.name, one.error)
-    return Pull(shelf.uri(), pulled)
+    return Pull(objects.uri(), pulled)
 
 
-def pull_one(workspace: Workspace, shelf: ObjectStore, key: str) -> Pulled:
+def pull_one(workspace: Workspace, objects: ObjectStore, key: str) -> Pulled:
     """Two small reads if nothing changed. Whatever fails, the release that was in force stays so."""
     result, link = Pulled(key, None), layout.published_folder(workspace) / key
     with (workspace.create() / "pull.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
-            pointer = _pointer(shelf, key)
+            pointer = _pointer(objects, key)
             result.name = pointer.name
             with workspace.read() as con:
                 recorded = is_published(con, pointer.name, pointer.current.digest, pointer.current.since)
-            stops = _stops(shelf, pointer)
+            stops = _stops(objects, pointer)
             if not (recorded and link.is_dir() and link.resolve().name.startswith(pointer.current.digest[:16])):
-                _install(workspace, shelf, pointer, stops)
+                _install(workspace, objects, pointer, stops)
                 result.changed = True
             learn_stops(workspace, pointer.name, stops)
             result.decision = pointer.current.decision
@@ -94,29 +94,29 @@ def pull_one(workspace: Workspace, shelf: ObjectStore, key: str) -> Pulled:
     return result
 
 
-def _pointer(shelf: ObjectStore, key: str) -> Pointer:
-    pointer, _ = layout.load(shelf, place := f"{layout.STANDARDS}/{key}.json", Pointer)
+def _pointer(objects: ObjectStore, key: str) -> Pointer:
+    pointer, _ = layout.load(objects, place := f"{layout.STANDARDS}/{key}.json", Pointer)
     if pointer is None:
-        raise InputError(f"there is no {shelf.uri(place)}: run `dlc publish`")
+        raise InputError(f"there is no {objects.uri(place)}: run `dlc publish`")
     if layout.key_of(pointer.name) != key:
-        raise ServiceError(f"{shelf.uri(place)} is of another standard, {pointer.name}")
+        raise ServiceError(f"{objects.uri(place)} is of another standard, {pointer.name}")
     return pointer
 
 
-def _stops(shelf: ObjectStore, pointer: Pointer) -> list[Stop]:
-    routing = read_routing(shelf, pointer.name)
+def _stops(objects: ObjectStore, pointer: Pointer) -> list[Stop]:
+    routing = read_routing(objects, pointer.name)
     if routing is None or routing.id != pointer.current.decision:
-        where = shelf.uri(layout.document(layout.MANIFESTS, pointer.name))
+        where = objects.uri(layout.document(layout.MANIFESTS, pointer.name))
         log.warning("%s is not of the decision in force. If this lasts, run `dlc publish` again", where)
     return stops_in(routing, pointer)
 
 
-def _install(workspace: Workspace, shelf: ObjectStore, pointer: Pointer, stops: list[Stop]) -> None:
+def _install(workspace: Workspace, objects: ObjectStore, pointer: Pointer, stops: list[Stop]) -> None:
     name, release = pointer.name, pointer.current
     link, home = layout.published_folder(workspace, name), layout.pulled_folder(workspace, name)
     home.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=home) as scratch:
-        contents = _verified(shelf, pointer, Path(scratch))
+        contents = _verified(objects, pointer, Path(scratch))
         folder = Path(mkdtemp(prefix=f"{release.digest[:16]}-", dir=home))
         Path(scratch, bundles.STANDARD).replace(folder)
     cases = {case.id: case.written() for case in contents.standard.regression}
@@ -139,15 +139,15 @@ def _install(workspace: Workspace, shelf: ObjectStore, pointer: Pointer, stops: 
             shutil.rmtree(old, ignore_errors=True)
 
 
-def _verified(shelf: ObjectStore, pointer: Pointer, bundle: Path) -> bundles.BundleContents:
+def _verified(objects: ObjectStore, pointer: Pointer, bundle: Path) -> bundles.BundleContents:
     name, release = pointer.name, pointer.current
-    download(shelf, name, release, bundle)
+    download(objects, name, release, bundle)
     # The host is about to run the standard's Python checks in any case.
     if problems := verify(bundle, release.digest, allow_code=True).problems:
-        raise damaged(shelf, name, release, problems[0])
+        raise damaged(objects, name, release, problems[0])
     contents = bundles.read_contents(bundle)
     if (contents.standard.name, contents.decision.id, contents.decision.ships) != (name, release.decision, True):
-        raise damaged(shelf, name, release, f"it is not a release of {name} by decision {release.decision}")
+        raise damaged(objects, name, release, f"it is not a release of {name} by decision {release.decision}")
     return contents
 
 

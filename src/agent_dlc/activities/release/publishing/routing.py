@@ -21,8 +21,8 @@ class Routing(Manifest):
     """Those of `stopped` that a restart has lifted. The first release did not write this."""
 
 
-def read_routing(shelf: ObjectStore, name: str) -> Routing | None:
-    return load(shelf, document(MANIFESTS, name), Routing)[0]
+def read_routing(objects: ObjectStore, name: str) -> Routing | None:
+    return load(objects, document(MANIFESTS, name), Routing)[0]
 
 
 def stops_in(routing: Routing | None, pointer: Pointer | None) -> list[Stop]:
@@ -42,21 +42,21 @@ def stops_in(routing: Routing | None, pointer: Pointer | None) -> list[Stop]:
     return stops
 
 
-def add_stops(shelf: ObjectStore, name: str, stops: Sequence[Stop]) -> bool:
+def add_stops(objects: ObjectStore, name: str, stops: Sequence[Stop]) -> bool:
     """A standard that was never published stays so."""
-    pointer, _ = load(shelf, document(STANDARDS, name), Pointer)
+    pointer, _ = load(objects, document(STANDARDS, name), Pointer)
     key = document(MANIFESTS, name)
-    return amend(shelf, key, Routing, lambda old: old and _routing(old, [*stops_in(old, pointer), *stops]))
+    return amend(objects, key, Routing, lambda old: old and _routing(old, [*stops_in(old, pointer), *stops]))
 
 
 def set_routes(
-    shelf: ObjectStore, manifest: Manifest, pointer: Pointer | None, stops: Sequence[Stop], *, restart: bool = False
+    objects: ObjectStore, manifest: Manifest, pointer: Pointer | None, stops: Sequence[Stop], *, restart: bool = False
 ) -> bool:
     def change(old: Routing | None) -> Routing:
         known = merged([*stops_in(old, pointer), *stops])
         return _routing(manifest, restarted(known, manifest.id, manifest.versions.agent) if restart else known)
 
-    return amend(shelf, document(MANIFESTS, manifest.standard), Routing, change)
+    return amend(objects, document(MANIFESTS, manifest.standard), Routing, change)
 
 
 def _routing(manifest: Manifest, stops: Sequence[Stop]) -> Routing:

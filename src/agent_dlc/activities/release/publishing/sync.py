@@ -51,15 +51,15 @@ class PulledCases(msgspec.Struct):
 
 def pull_cases(project: Project, folder: Path, source: str | None = None) -> PulledCases:
     """Only adds, so an edited case stays as it is and no approval ends."""
-    shelf, standard = layout.storage(project, source, "--from"), load_standard(folder)
-    stored, _ = layout.load(shelf, key := layout.document(layout.CASES, standard.name), Cases)
+    objects, standard = layout.storage(project, source, "--from"), load_standard(folder)
+    stored, _ = layout.load(objects, key := layout.document(layout.CASES, standard.name), Cases)
     result, record = PulledCases(standard.name), standard.folder / PULLED
     if stored is None:
-        if not shelf.read(layout.document(layout.STANDARDS, standard.name)):
-            raise InputError(f"{standard.name} was never published to {shelf.uri()}")
+        if not objects.read(layout.document(layout.STANDARDS, standard.name)):
+            raise InputError(f"{standard.name} was never published to {objects.uri()}")
         return result
     if broken := next((name for name, case in stored.cases.items() if not _is_whole(name, case)), None):
-        raise ServiceError(f"{shelf.uri(key)} is damaged ({broken} is not a case): restore its previous version")
+        raise ServiceError(f"{objects.uri(key)} is damaged ({broken} is not a case): restore its previous version")
     lines = (line.strip() for line in (read_text(record) if record.exists() else "").splitlines())
     seen = {line for line in lines if line and not line.startswith("#")}
     files = sorted({case.file for case in stored.cases.values()})
@@ -104,9 +104,9 @@ def send(project: Project, name: str) -> Synced:
     with workspace.read() as con:
         stops = stops_of(con, name)
     hosted = layout.pulled_folder(workspace, name).is_dir()
-    if not (stops or hosted) or not (shelf := project.storage()):
+    if not (stops or hosted) or not (objects := project.storage()):
         return Synced()
-    return Synced(bool(stops) and add_stops(shelf, name, stops), hosted and _send_cases(workspace, shelf, name))
+    return Synced(bool(stops) and add_stops(objects, name, stops), hosted and _send_cases(workspace, objects, name))
 
 
 def send_or_warn(project: Project, name: str) -> None:
@@ -116,7 +116,7 @@ def send_or_warn(project: Project, name: str) -> None:
         log.warning("stops and cases wait for the next run, and the router has not heard of them: %s", error)
 
 
-def _send_cases(workspace: Workspace, shelf: ObjectStore, name: str) -> bool:
+def _send_cases(workspace: Workspace, objects: ObjectStore, name: str) -> bool:
     """Cases of an earlier host stay. Ours go when their review is undone or their user is erased."""
     home = layout.pulled_folder(workspace, name)
     with (home / "sent.lock").open("a") as lock:
@@ -125,7 +125,7 @@ def _send_cases(workspace: Workspace, shelf: ObjectStore, name: str) -> bool:
             promoted = promotions(con, name)
         standing = {one.id: msgspec.convert(one, PromotedCase, from_attributes=True) for one in promoted if one.stands}
         # A hash of what was last sent, then its ids.
-        receipt, state = home / "sent.txt", content_hash([shelf.uri(), standing])
+        receipt, state = home / "sent.txt", content_hash([objects.uri(), standing])
         last, *sent = receipt.read_text().splitlines() if receipt.exists() else [""]
         ours = {*sent, *(one.id for one in promoted)}
         if last == state or not ours:
@@ -135,6 +135,6 @@ def _send_cases(workspace: Workspace, shelf: ObjectStore, name: str) -> bool:
             theirs = {key: case for key, case in (old.cases if old else {}).items() if key not in ours}
             return Cases(layout.FORMAT, theirs | standing)
 
-        changed = layout.amend(shelf, layout.document(layout.CASES, name), Cases, change)
+        changed = layout.amend(objects, layout.document(layout.CASES, name), Cases, change)
         write_text(receipt, "\n".join([state, *standing, ""]))
     return changed
