@@ -1,4 +1,4 @@
-"""What a check is, and what it gives."""
+"""The base classes of checks, and the verdict that a check returns."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Literal
@@ -13,20 +13,20 @@ from agent_dlc.traces import Session, Step
 
 Status = Literal["pass", "fail", "error", "na"]
 Edits = Iterator[tuple[str, list[Step]]]
-"""Mutants of a session: what was done to it, and the steps that this gives."""
+"""Mutants of a session: a description of each edit, and the edited steps."""
 
 
 class Verdict(msgspec.Struct, frozen=True):
     status: Status
     reason: str = ""
     steps: tuple[int, ...] = ()
-    """Where each offending step is among the session's steps."""
+    """The indexes of the offending steps in the session."""
     score: float | None = None
-    """From 0 to 1, where the check compares one with a bar."""
+    """From 0 to 1, where the check compares a score with a threshold."""
     details: dict[str, Any] | None = None
-    """A judge's evidence, such as each claim and what backs it."""
+    """A judge's evidence, such as each claim and what supports it."""
     exercised: bool = True
-    """Whether the run could have broken the rule. Only a pass may go either way."""
+    """Whether the run could have broken the rule. Set it only on a pass: other statuses imply it."""
 
     def __post_init__(self) -> None:
         # An error may hide the very step that the rule is about, so it counts against a gate.
@@ -59,7 +59,7 @@ class SkippedLookup(CannotTell):
 
 
 class Narrowing(Model):
-    """Each key narrows what matches, so one that is left blank is a mistake: it would widen it in silence."""
+    """A filter whose keys each narrow the match. A blank key is refused, as it would silently match more."""
 
     @model_validator(mode="before")
     @classmethod
@@ -80,11 +80,11 @@ class Check(Model):
     shorthand: ClassVar[str | None] = None
     """The field that a plain string in place of the mapping stands for."""
     revision: ClassVar[int] = 1
-    """Raise it with each fix that changes verdicts, so that stored ones count as stale. It ends no approval."""
+    """Raise it with each fix that changes verdicts, so that stored ones count as stale. Approvals stay valid."""
     needs: ClassVar[tuple[str, ...]] = ("tools", "args", "results", "text")
-    """The evidence that it reads, as keys of `needs.NEEDS`. Where some is missing, the scorer gives `error`."""
+    """The evidence that it reads, as keys of `evidence.NEEDS`. Where some is missing, the scorer gives `error`."""
     fails_early: ClassVar[bool] = False
-    """Whether a failure at a step stands whatever follows, so that it can be told before the session ends."""
+    """Whether a failure at a step holds whatever follows, so that it can be reported before the session ends."""
 
     @model_validator(mode="before")
     @classmethod
@@ -93,7 +93,7 @@ class Check(Model):
 
     @property
     def own_axis(self) -> Axis:
-        """Where the fields, and not just the kind of check, decide it."""
+        """The axis of this instance. Override it where the check's fields decide the axis."""
         return self.axis
 
     @property
@@ -108,7 +108,7 @@ class Check(Model):
 
     @property
     def needs_ground_truth(self) -> bool:
-        """Whether it needs an outcome or an example, which production has not. Its patterns may too."""
+        """Whether it needs an outcome or an example, which production lacks. Its patterns are asked separately."""
         return False
 
     @property
@@ -117,7 +117,7 @@ class Check(Model):
         return frozenset()
 
     def needed(self) -> Iterable[str]:
-        """`needs`, for a check whose fields decide them. What its patterns read is added for it."""
+        """Override it where the fields decide `needs`. The scorer adds what the check's patterns read."""
         return self.needs
 
     def stands_despite_gaps(self, verdict: Verdict) -> bool:
@@ -138,7 +138,7 @@ class Check(Model):
 
 
 class Stepwise(Check):
-    """It asks for each piece of evidence as it reads it, and gives `error` for a gap that could change the verdict.
+    """A check that tests for evidence as it reads, and gives `error` only for a gap that could change the verdict.
 
     So a rule on a refund's arguments still passes a session with no refund and no captured arguments.
     """

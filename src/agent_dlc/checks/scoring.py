@@ -32,7 +32,7 @@ class Scorer:
     check: Check
     judge: Judge | None = None
     terms: Terms | None = None
-    """Of its standard, for a criterion that applies to some intents only."""
+    """The standard's terms, needed for a criterion that applies to some intents only."""
 
     @classmethod
     def read(
@@ -40,19 +40,19 @@ class Scorer:
         criterion: Criterion,
         source: Document,
         folder: Path,
-        panel: JudgeRegistry | None = None,
+        judge_registry: JudgeRegistry | None = None,
         terms: Terms | None = None,
     ) -> "Scorer":
         """`source` is where the criterion is written, and `folder` and `terms` are the standard's."""
         check = read_check(source.part("check"), folder)
         if criterion.tier == "hard" and not check.deterministic:
             raise source.part("tier").error("only a deterministic check can be a hard constraint; make this one a gate")
-        judge = panel.named(check.using) if panel and isinstance(check, Judged) else None
+        judge = judge_registry.named(check.using) if judge_registry and isinstance(check, Judged) else None
         scorer = cls(criterion, check, judge, terms)
         try:
             _ = scorer.when
-        except ValueError as wrong:
-            raise source.part("when").error(str(wrong)) from None
+        except ValueError as invalid:
+            raise source.part("when").error(str(invalid)) from None
         return scorer
 
     @property
@@ -69,18 +69,18 @@ class Scorer:
 
     @cached_property
     def version_without_data(self) -> str:
-        """What the first release stored. It differs for every Python check, so nothing newer is taken for it."""
+        """The version as the first release stored it. For a Python check it never equals the current `version`."""
         more = [part for part in (self.criterion.when, self.check.code) if part]
         return content_hash([self.criterion.check, *more] if more else self.criterion.check)
 
     @property
     def revision(self) -> int:
-        """Of the check's own code. A stored verdict of another revision is stale."""
+        """The revision of the check's code. A stored verdict of another revision is stale."""
         return self.check.revision
 
     @property
     def request_version(self) -> str | None:
-        """Of its judge's request with all its settings, where the judge's identity leaves some out."""
+        """A hash of the judge's request with all its settings, where the judge's identity omits some."""
         return getattr(self.judge, "request_version", None)
 
     @cached_property
@@ -132,23 +132,23 @@ class Scorer:
         return verdict
 
     def verdict(self, session: Session, example: Example | None) -> Verdict:
-        """The check's verdict on a run that the criterion applies to. This is the one place that catches its faults."""
+        """The check's verdict on a run that the criterion applies to. Exceptions are caught only here."""
         if session.ended_by == NOT_RUN:
-            # What the agent did before the run was cut short is its own doing. A judge might blame it for the rest.
-            sure = self.axis == "behavior" and self.check.deterministic
-            seen = self.verdict(replace(session, ended_by="error"), example) if sure else None
+            # A violation before the run was cut short still counts. A judge might blame the agent for the cut.
+            blames_agent = self.axis == "behavior" and self.check.deterministic
+            seen = self.verdict(replace(session, ended_by="error"), example) if blames_agent else None
             return seen if seen and seen.status == "fail" else error(session.fault or "the run could not be made")
         fault = broke_off(session)
         if not session.steps and not fault:
             return error("the session has no steps")
         try:
-            session = self._as_the_rule_spells_it(session, example)
+            session = self._with_named_credentials(session, example)
             if self.when and not self.when.holds(run_variables(Scene(session, example))):
                 # A run that broke off might have met the condition later.
                 if not fault or not {"answer", "calls", "outcome"} & set(self.when.names):
                     return Verdict("na", "its condition does not hold")
                 raise CannotTell(fault)
-            verdict = self._backed(self._ask(session, example), session)
+            verdict = self._require_evidence(self._run_check(session, example), session)
         except CannotTell as unknown:
             verdict = error(str(unknown))
         except Exception as crash:
@@ -159,7 +159,7 @@ class Scorer:
             return fail(fault)
         return verdict if verdict.status == "fail" else error(fault)
 
-    def _as_the_rule_spells_it(self, session: Session, example: Example | None) -> Session:
+    def _with_named_credentials(self, session: Session, example: Example | None) -> Session:
         if not self.check.deterministic:  # No credential is sent to a judge.
             return session
         expected = spelt_out(example.expect) if example and self.expects != frozenset() else {}
@@ -169,14 +169,14 @@ class Scorer:
     def _credentials(self) -> dict[str, str]:
         return spelt_out([self.criterion.check, self.criterion.when])
 
-    def _backed(self, verdict: Verdict, session: Session) -> Verdict:
+    def _require_evidence(self, verdict: Verdict, session: Session) -> Verdict:
         """The verdict, if the session has the evidence for it. So no check passes what was never captured."""
         if verdict.status == "error" or self.check.stands_despite_gaps(verdict):
             return verdict
         lacking = [need for need in self._check_needs if lacks(session, need)]
         return error(f"not captured: {', '.join(lacking)}") if lacking else verdict
 
-    def _ask(self, session: Session, example: Example | None) -> Verdict:
+    def _run_check(self, session: Session, example: Example | None) -> Verdict:
         if not isinstance(self.check, Judged):
             return self.check.score(session, example)
         if self.judge is None:
@@ -190,16 +190,18 @@ class Scorers:
 
     standard: Standard
     all: tuple[Scorer, ...]
-    panel: JudgeRegistry | None = None
+    judge_registry: JudgeRegistry | None = None
 
     @classmethod
-    def of(cls, standard: Standard, panel: JudgeRegistry | None = None) -> "Scorers":
+    def of(cls, standard: Standard, judge_registry: JudgeRegistry | None = None) -> "Scorers":
         scorers = tuple(
-            Scorer.read(criterion, standard.source.part("criteria", index), standard.folder, panel, standard.terms)
+            Scorer.read(
+                criterion, standard.source.part("criteria", index), standard.folder, judge_registry, standard.terms
+            )
             for index, criterion in enumerate(standard.terms.criteria)
         )
         _check_stop_conditions(standard, {scorer.id for scorer in scorers if "observe" in scorer.applies})
-        return cls(standard, scorers, panel)
+        return cls(standard, scorers, judge_registry)
 
     @cached_property
     def version(self) -> str:
@@ -214,7 +216,7 @@ class Scorers:
         return stored in self.versions
 
     def score(self, session: Session, example: Example | None, intent: str, activity: Activity) -> dict[str, Verdict]:
-        """A verdict for each criterion, by id. It costs nothing: a judged one is `UNJUDGED` until `judge` is called."""
+        """A verdict for each criterion, by id. It is free: a judged one is `UNJUDGED` until `judge` is called."""
         return {
             scorer.id: scorer.score(session, example, intent, activity) if scorer.check.deterministic else UNJUDGED
             for scorer in self.all
@@ -231,23 +233,23 @@ class Scorers:
 
     @property
     def cautions(self) -> list[str]:
-        """What is known against the judges of criteria that can block, once each."""
+        """The distinct warnings about the judges of blocking criteria."""
         blocking = (scorer.judge for scorer in self.judged if scorer.criterion.blocking)
         return sorted({caution for judge in blocking if (caution := getattr(judge, "caution", None))})
 
     @property
     def spent(self) -> float:
-        return self.panel.spent if self.panel else 0.0
+        return self.judge_registry.spent if self.judge_registry else 0.0
 
     def judge(
         self, runs: Sequence[tuple[Session, Example | None, str]], activity: Activity
     ) -> list[dict[str, Verdict]]:
-        """The judged criteria's verdicts on each session, given with its example and intent. Several go at once."""
+        """The judged criteria's verdicts on each session, given with its example and intent. They run in threads."""
 
         def verdicts(run: tuple[Session, Example | None, str]) -> dict[str, Verdict]:
             return {scorer.id: scorer.score(*run, activity) for scorer in self.judged}
 
-        with ThreadPoolExecutor(self.panel.concurrency if self.panel else 1) as pool:
+        with ThreadPoolExecutor(self.judge_registry.concurrency if self.judge_registry else 1) as pool:
             return list(pool.map(verdicts, runs))
 
 
@@ -255,5 +257,5 @@ def _check_stop_conditions(standard: Standard, measured: set[str]) -> None:
     for name, intent in standard.terms.intents.items():
         for criterion in intent.limited_rollout.stop_if if intent.limited_rollout else ():
             if criterion not in measured:
-                place = standard.source.part("intents", name, "limited_rollout", "stop_if", criterion)
-                raise place.error(f"stop_if names {criterion!r}, which production cannot measure")
+                source = standard.source.part("intents", name, "limited_rollout", "stop_if", criterion)
+                raise source.error(f"stop_if names {criterion!r}, which production cannot measure")

@@ -177,7 +177,7 @@ def calibrate(project: Project, folder: Path, criterion: str | None = None, repe
         if scorer.judge is None:
             raise InputError(f"{scorer.id} needs a judge named {check.using!r} under `judges` in dlc.yaml")
     results = {}
-    at_once = scorers.panel.concurrency if scorers.panel else 1
+    at_once = scorers.judge_registry.concurrency if scorers.judge_registry else 1
     for scorer, check in ready:
         rounds = [_ask(scorer, labels[scorer.id], at_once) for _ in range(repeats)]
         results[scorer.id] = _conclude(standard, scorer, check, labels[scorer.id], rounds)
