@@ -1,9 +1,9 @@
 """Text files."""
 
-import os
 from pathlib import Path
 
 from agent_dlc.errors import InputError
+from agent_dlc.runtime.atomic import atomic_write
 from agent_dlc.runtime.limits import Limit
 
 
@@ -22,13 +22,9 @@ def read_text(path: Path, limit: Limit | None = None) -> str:
 
 def write_text(path: Path, text: str) -> None:
     """Replaces the file in one step, so that a crash leaves the old content or the new."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
+        with atomic_write(path) as file:
+            file.write(text.encode())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if draft.is_file():
-            draft.unlink()

@@ -1,6 +1,5 @@
 """A backup's file, a zip of the workspace with checksums, and where backups are kept."""
 
-import fcntl
 import hashlib
 import os
 import re
@@ -17,7 +16,8 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import msgspec
 
 from agent_dlc.adapters.storage import ObjectStore, open_object_store
-from agent_dlc.errors import InputError
+from agent_dlc.errors import InputError, refuse_newer_format
+from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Workspace
 
@@ -68,10 +68,7 @@ def unpack(archive: Path, folder: Path, called: str) -> BackupIndex:
 
 
 def _contents(listing: bytes, called: str) -> BackupIndex:
-    if (found := msgspec.json.decode(listing, type=VersionedBackup).format) > FORMAT:
-        raise InputError(
-            f"{called} has format {found}, from a newer release; this one reads up to {FORMAT}. Upgrade agent-dlc"
-        )
+    refuse_newer_format(called, msgspec.json.decode(listing, type=VersionedBackup).format, FORMAT)
     return msgspec.json.decode(listing, type=BackupIndex)
 
 
@@ -145,8 +142,7 @@ def is_content(name: str) -> bool:
 @contextmanager
 def scratch(workspace: Workspace) -> Iterator[Path]:
     """A folder as private as the workspace, and on its disk. One backup or restore has it at a time."""
-    with (workspace.create() / "backup.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with file_lock(workspace.create() / "backup.lock"):
         folder = workspace.folder / ".backup"
         shutil.rmtree(folder, ignore_errors=True)  # What a killed one left.
         folder.mkdir(mode=0o700)

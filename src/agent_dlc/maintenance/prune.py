@@ -1,7 +1,6 @@
 """Prune: delete the content of old sessions, or of one user's, and keep the counts."""
 
 import contextlib
-import fcntl
 import re
 import shutil
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ import msgspec
 
 from agent_dlc.config.evaluate import length_of
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.runtime.locks import file_lock, try_lock
 from agent_dlc.runtime.project import JUDGE_CACHE, Project
 from agent_dlc.store import Connection, retention
 from agent_dlc.traces import Session, assemble
@@ -46,8 +46,7 @@ def prune(project: Project, older_than: str | None = None, user: str | None = No
     if not workspace.folder.is_dir():
         raise InputError(f"there is no workspace at {workspace.folder}, so nothing was pruned")
     # A batch that Observe is scoring would be stored after we had looked.
-    with (workspace.folder / "observe.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with file_lock(workspace.folder / "observe.lock"):
         stopped = sum(_prune_journal(path, before, user, dry_run) for path in workspace.folder.glob("running/*.jsonl"))
         with workspace.read() if dry_run else workspace.write() as con:
             doomed = retention.older_than(con, before) if before else _of_user(project, con, user or "")
@@ -90,10 +89,8 @@ def _prune_journal(path: Path, before: datetime | None, user: str | None, dry_ru
     if before and path.stat().st_mtime >= before.timestamp():
         return 0
     with path.open("r+b") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ServiceError("an evaluation is running in this workspace; prune when it has ended") from None
+        if not try_lock(file):
+            raise ServiceError("an evaluation is running in this workspace; prune when it has ended")
         lines, kept = file.read().split(b"\n"), []
         for line in () if before else lines:
             # Half a line, which a killed process leaves, may be the user's too.

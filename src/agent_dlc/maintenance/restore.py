@@ -1,6 +1,5 @@
 """Restore: check a backup apart from the workspace, then move it in."""
 
-import fcntl
 import logging
 import os
 import shutil
@@ -14,6 +13,7 @@ from agent_dlc.activities.release.rollouts import record_stops
 from agent_dlc.adapters.storage import ObjectStore, open_object_store
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.maintenance.archive import BACKUPS, REPLACED, STAMP, Backups, is_content, scratch, unpack
+from agent_dlc.runtime.locks import try_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Workspace
 from agent_dlc.store.backup import closed, holds_data, log_of, readable_stops
@@ -119,11 +119,8 @@ def _stage(objects: ObjectStore, keys: list[str], staged: Workspace) -> datetime
 def _keep_activities_out(workspace: Workspace, locks: ExitStack) -> None:
     """One that is under way would write what it knows of the old store into the new."""
     for path in (*workspace.folder.glob("*.lock"), *workspace.folder.glob("running/*.jsonl")):
-        if path.name not in _STORE_LOCKS:
-            try:
-                fcntl.flock(locks.enter_context(path.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ServiceError(f"a run is using the workspace ({path.name}); restore when it has ended") from None
+        if path.name not in _STORE_LOCKS and not try_lock(locks.enter_context(path.open("a"))):
+            raise ServiceError(f"a run is using the workspace ({path.name}); restore when it has ended")
 
 
 def _set_aside(workspace: Workspace) -> Path | None:

@@ -10,6 +10,7 @@ import duckdb
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.runtime.locks import file_lock
 from agent_dlc.store.decisions import Stop, all_stops
 from agent_dlc.store.workspace import Workspace
 
@@ -24,8 +25,7 @@ def log_of(workspace: Workspace) -> Path:
 @contextmanager
 def closed(workspace: Workspace) -> Iterator[None]:
     """No command has the store open within, in this process or another."""
-    with (workspace.create() / "store.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with file_lock(workspace.create() / "store.lock"):
         yield
 
 

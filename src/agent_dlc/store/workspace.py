@@ -1,6 +1,5 @@
 """Opening and migrating the store. DuckDB allows one writer or many readers, so each use is brief and locked."""
 
-import fcntl
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,7 +14,8 @@ import duckdb
 import msgspec
 from tenacity import retry, retry_if_exception_message, stop_after_delay, wait_fixed
 
-from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.errors import InputError, ServiceError, refuse_newer_format
+from agent_dlc.runtime.locks import file_lock
 
 # Connections to a store's file. Starting DuckDB takes ten times as long as attaching a file, so engines are reused.
 
@@ -93,11 +93,7 @@ def format_of(con: duckdb.DuckDBPyConnection, workspace: Path) -> int:
         found: int = con.execute("SELECT max(number) FROM migrations").fetchall()[0][0]
     except duckdb.CatalogException:
         return 0
-    if found > FORMAT:
-        raise InputError(
-            f"the workspace {workspace} has format {found}, from a newer release; this one reads up to {FORMAT}. "
-            "Upgrade agent-dlc"
-        )
+    refuse_newer_format(f"the workspace {workspace}", found, FORMAT)
     return found
 
 
@@ -176,8 +172,7 @@ class Workspace:
 
     @contextmanager
     def _open(self, *, write: bool) -> Iterator[Connection]:
-        with (self.create() / "store.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX if write else fcntl.LOCK_SH)
+        with file_lock(self.create() / "store.lock", shared=not write):
             try:
                 if write and not self.database.exists():
                     create(self.database)

@@ -105,7 +105,7 @@ def test_only_the_digest_shows_an_edit_that_changes_no_result(bundle, dlc):
 
 def test_a_newer_format_and_a_folder_that_is_no_bundle_are_refused(bundle, dlc):
     (bundle / "bundle.json").write_text('{"format": 2}')
-    for path, message in ((bundle, "upgrade agent-dlc"), ("nowhere", "has no bundle.json")):
+    for path, message in ((bundle, "Upgrade agent-dlc"), ("nowhere", "has no bundle.json")):
         ran = dlc("verify", path)
         assert (ran.code, message in ran.err) == (2, True)
 

@@ -1,7 +1,6 @@
 """Running the configured agent on the test set: trials side by side, with a journal to resume from."""
 
 import contextlib
-import fcntl
 import logging
 import os
 import queue
@@ -24,6 +23,7 @@ from agent_dlc.config.evaluate import MOST_AT_ONCE, AgentSettings, priced
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.files.code import load_function
 from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.locks import try_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session
@@ -62,10 +62,8 @@ def open_journal(workspace: Path, key: str, *, fresh: bool) -> Iterator[Journal]
                 old.unlink()
     path = folder / f"{key}.jsonl"
     with path.open("a+b") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ServiceError("the same evaluation is already running in this workspace") from None
+        if not try_lock(file):
+            raise ServiceError("the same evaluation is already running in this workspace")
         if fresh:
             file.truncate(0)
         journal = Journal(file)

@@ -1,6 +1,5 @@
 """Bringing the tracker up to date with the reviews, sending each ticket and comment exactly once."""
 
-import fcntl
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from agent_dlc.activities.feedback import ticket_content
 from agent_dlc.activities.feedback.ticket_content import gaps
 from agent_dlc.adapters.trackers import TicketMessage, TicketReference, Tracker, TrackerError, tracker_for
 from agent_dlc.errors import InputError
+from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Standard, load_standard
 from agent_dlc.standard.approval import awaited_approvers
@@ -113,8 +113,7 @@ def sync_tickets(project: Project, folder: Path) -> Tickets:
     standard = load_standard(folder)
     tracker = tracker_for(project.config.tracker, project.workspace.folder / "tickets")
     # Not the store's lock, which must stay free while a tracker is slow.
-    with (project.workspace.create() / "tickets.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with file_lock(project.workspace.create() / "tickets.lock"):
         return _Sync(project, standard, Outbox(project.workspace, tracker, standard.name)).run()
 
 

@@ -1,6 +1,5 @@
 """Alerts: sent once for each finding, and once more when they clear. They quote no conversation."""
 
-import fcntl
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
@@ -15,6 +14,7 @@ from agent_dlc.adapters.notifiers import send
 from agent_dlc.config.services import AlertSettings
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.privacy import Masker
+from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Connection, Workspace
 from agent_dlc.store.alerts import (
@@ -164,8 +164,7 @@ def deliver(project: Project, standard: str) -> None:
     settings, workspace = project.config.alerts, project.workspace
     if not settings.channels:
         return
-    with (workspace.create() / "outbox.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with file_lock(workspace.create() / "outbox.lock"):
         for name, channel in settings.channels.items():
             with workspace.read() as con:
                 waiting = unsent(con, standard, name)

@@ -1,6 +1,5 @@
 """One batch at a time, from sessions to verdicts, findings and alerts. A batch is stored whole or not at all."""
 
-import fcntl
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -27,6 +26,7 @@ from agent_dlc.activities.observe.scoring import (
 from agent_dlc.activities.observe.totals import Totals
 from agent_dlc.checks import Scorers
 from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.runtime.workers import Workers
 from agent_dlc.store import Connection, alerts, findings, fragments, ingest, sessions
@@ -75,8 +75,7 @@ class BatchWriter:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Two runs at once take turns by batch. The store itself stays free while a batch is scored."""
-        with (self.workspace.create() / "observe.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with file_lock(self.workspace.create() / "observe.lock"):
             yield
 
     def add(self, batch: Batch, assembly: Assembly | None = None) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
-from uuid import uuid4
 
 from pydantic import BaseModel, ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
@@ -13,6 +12,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.config.evaluate import Price, cost_of
 from agent_dlc.config.services import JudgeSettings
+from agent_dlc.runtime.atomic import atomic_write
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.traces import Usage
 
@@ -114,7 +114,6 @@ class Cache:
             # A full disk must not lose a verdict.
             with suppress(OSError):
                 path.parent.mkdir(exist_ok=True)
-                draft = path.with_name(uuid4().hex)
-                draft.write_text(reply.model_dump_json(by_alias=True), encoding="utf-8")
-                draft.replace(path)
+                with atomic_write(path) as file:
+                    file.write(reply.model_dump_json(by_alias=True).encode())
             return reply

@@ -1,21 +1,17 @@
 """A folder as an object store."""
 
-import fcntl
-import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import IO
 
 from agent_dlc.adapters.storage.base import Changed, ObjectInfo, Stored
 from agent_dlc.errors import InputError
+from agent_dlc.runtime.atomic import DRAFT_PREFIX, atomic_write
 from agent_dlc.runtime.hashing import digest
-
-_DRAFT = ".draft-"
+from agent_dlc.runtime.locks import file_lock
 
 
 @dataclass(frozen=True)
@@ -29,7 +25,9 @@ class FolderStore:
         if not self.folder.is_dir():  # Such as a disk that is not mounted, which must not pass for an empty one.
             raise InputError(f"{self.folder}: no such folder")
         files = (file for file in (self.folder / folder).rglob("*") if file.is_file())
-        found = ((file.relative_to(self.folder), file.stat()) for file in files if not file.name.startswith(_DRAFT))
+        found = (
+            (file.relative_to(self.folder), file.stat()) for file in files if not file.name.startswith(DRAFT_PREFIX)
+        )
         return sorted(
             ObjectInfo(key.as_posix(), s.st_size, datetime.fromtimestamp(s.st_mtime, UTC)) for key, s in found
         )
@@ -43,8 +41,7 @@ class FolderStore:
 
     def swap(self, key: str, content: bytes, tag: str | None) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self.folder / f"{_DRAFT}lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with file_lock(self.folder / f"{DRAFT_PREFIX}lock"):
             stored = self.read(key)
             if (stored.tag if stored else None) != tag:
                 raise Changed(f"{self.uri(key)} was changed meanwhile")
@@ -61,16 +58,8 @@ class FolderStore:
     def delete(self, key: str) -> None:
         (self.folder / key).unlink(missing_ok=True)
 
-    @contextmanager
-    def _writing(self, key: str) -> Iterator[IO[bytes]]:
+    def _writing(self, key: str) -> AbstractContextManager[IO[bytes]]:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         target = self.folder / key
         target.parent.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile(dir=target.parent, prefix=_DRAFT, delete=False) as draft:
-            try:
-                yield draft
-                draft.flush()
-                os.fsync(draft.fileno())
-                Path(draft.name).replace(target)
-            finally:
-                Path(draft.name).unlink(missing_ok=True)
+        return atomic_write(target, mode=0o600)

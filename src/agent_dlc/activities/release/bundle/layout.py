@@ -10,7 +10,7 @@ import msgspec
 
 from agent_dlc.activities.release import Decision, Grounds
 from agent_dlc.checks import Verdict
-from agent_dlc.errors import InputError
+from agent_dlc.errors import InputError, refuse_newer_format
 from agent_dlc.files.documents import read_json_lines
 from agent_dlc.runtime.limits import OBJECT_BYTES
 from agent_dlc.standard import Example, Standard, Terms, load_standard
@@ -65,8 +65,7 @@ def read_index(bundle: Path) -> Index:
     if not (bundle / INDEX).is_file():
         kind = DamagedError if (bundle / DECISION).is_file() else InputError
         raise kind(f"{bundle} has no {INDEX}. A bundle is a folder that `dlc release --bundle` wrote")
-    if (found := read_json(bundle, INDEX, _Format).format) > FORMAT:
-        raise InputError(f"{bundle} has format {found}, and this agent-dlc reads up to {FORMAT}: upgrade agent-dlc")
+    refuse_newer_format(str(bundle), read_json(bundle, INDEX, _Format).format, FORMAT)
     return read_json(bundle, INDEX, Index)
 
 

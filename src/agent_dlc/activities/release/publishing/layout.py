@@ -11,7 +11,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ra
 
 from agent_dlc.activities.release.bundle import layout as bundles
 from agent_dlc.adapters.storage import Changed, ObjectStore, open_object_store
-from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.errors import InputError, ServiceError, refuse_newer_format
 from agent_dlc.runtime.hashing import digest
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Workspace
@@ -66,8 +66,7 @@ def load(objects: ObjectStore, key: str, kind: type[T]) -> tuple[T | None, str |
     if not (stored := objects.read(key)):
         return None, None
     try:
-        if (found := msgspec.json.decode(stored.content, type=Versioned).format) > FORMAT:
-            raise InputError(f"{objects.uri(key)} has format {found}, and this reads up to {FORMAT}: upgrade agent-dlc")
+        refuse_newer_format(objects.uri(key), msgspec.json.decode(stored.content, type=Versioned).format, FORMAT)
         return msgspec.json.decode(stored.content, type=kind), stored.tag
     except (ValueError, msgspec.DecodeError) as error:
         raise ServiceError(f"{objects.uri(key)} is damaged ({error}): restore its previous version") from None

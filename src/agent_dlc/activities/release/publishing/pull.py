@@ -1,6 +1,5 @@
 """On a host: taking up the releases that are in force."""
 
-import fcntl
 import logging
 import os
 import shutil
@@ -24,6 +23,7 @@ from agent_dlc.checks import Scorers
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import load_standard
 from agent_dlc.standard.examples import REGRESSION
@@ -72,8 +72,7 @@ def pull(project: Project, source: str | None = None) -> Pull:
 def pull_one(workspace: Workspace, objects: ObjectStore, key: str) -> Pulled:
     """Two small reads if nothing changed. Whatever fails, the release that was in force stays so."""
     result, link = Pulled(key, None), layout.published_folder(workspace) / key
-    with (workspace.create() / "pull.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with file_lock(workspace.create() / "pull.lock"):
         try:
             pointer = _pointer(objects, key)
             result.name = pointer.name

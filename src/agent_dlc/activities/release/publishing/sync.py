@@ -1,6 +1,5 @@
 """What goes back through the object store: stopped rollouts, and the cases that a host promoted."""
 
-import fcntl
 import logging
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from agent_dlc.adapters.storage import ObjectStore
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.files.text import read_text, write_text
 from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Example, Standard, load_standard
 from agent_dlc.standard.examples import REGRESSION
@@ -119,8 +119,7 @@ def send_or_warn(project: Project, name: str) -> None:
 def _send_cases(workspace: Workspace, objects: ObjectStore, name: str) -> bool:
     """Cases of an earlier host stay. Ours go when their review is undone or their user is erased."""
     home = layout.pulled_folder(workspace, name)
-    with (home / "sent.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with file_lock(home / "sent.lock"):
         with workspace.read() as con:
             promoted = promotions(con, name)
         standing = {one.id: msgspec.convert(one, PromotedCase, from_attributes=True) for one in promoted if one.stands}
