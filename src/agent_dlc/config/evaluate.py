@@ -1,6 +1,5 @@
 """The sections of `dlc.yaml` on the agent and how it is run."""
 
-import re
 from collections.abc import Mapping
 from datetime import timedelta
 from fnmatch import fnmatchcase
@@ -10,6 +9,7 @@ from pydantic import AfterValidator, Field, JsonValue, NonNegativeFloat, Positiv
 
 from agent_dlc.files.code import FUNCTION
 from agent_dlc.files.schema import Model, OneOrMore, Words, mistake
+from agent_dlc.runtime.durations import parse_duration
 from agent_dlc.traces import Session, Usage
 
 PartName = Literal["prompts", "tools", "model", "retrieval", "memory", "code"]
@@ -161,16 +161,12 @@ def priced(session: Session, prices: Mapping[str, Price]) -> Session:
 EVIDENCE = "figure_sources"
 """The key of a run's outcome that says where each figure came from."""
 
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-def length_of(span: str) -> timedelta:
-    return timedelta(**{_UNITS[span[-1]]: int(span[:-1])})
-
 
 def _span(text: str) -> str:
     span = text.replace(" ", "").lower()
-    if not re.fullmatch(r"[1-9]\d{0,3}[mhdw]", span):
+    length = parse_duration(span)
+    # Whole minutes, because CloudWatch takes no other period.
+    if not length or length % timedelta(minutes=1):
         raise mistake(f"{text!r} is not a length of time. Write 30m, 24h, 7d or 4w")
     return span
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from agent_dlc.config.evaluate import length_of
 from agent_dlc.errors import InputError
 from agent_dlc.maintenance.archive import Backups, is_content, pack, scratch
+from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Workspace
 from agent_dlc.store.backup import copy_store, holds_data
@@ -40,7 +40,7 @@ def backup(project: Project, destination: str | None = None) -> BackedUp:
         backups.objects.upload(archive, backups.key(created))
         times, retention = backups.times(), _retention(project)
         # Counted from this backup, which therefore stays.
-        expired = [backups.key(time) for time in times if retention and time < created - length_of(retention)]
+        expired = [backups.key(time) for time in times if retention and time < created - duration(retention)]
         for key in expired:
             backups.objects.delete(key)
     uri, kept = backups.objects.uri, len(times) - len(expired)

@@ -1,15 +1,14 @@
 """Prune: delete the content of old sessions, or of one user's, and keep the counts."""
 
 import contextlib
-import re
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
-from agent_dlc.config.evaluate import length_of
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.runtime.durations import parse_duration
 from agent_dlc.runtime.locks import file_lock, try_lock
 from agent_dlc.runtime.project import JUDGE_CACHE, Project
 from agent_dlc.store import Connection, retention
@@ -68,9 +67,9 @@ def _cutoff(age: str | None) -> datetime:
         raise InputError("say what to prune: --older-than 90d, --user ID, or `retention: 90d` in dlc.yaml")
     span = age.replace(" ", "").lower()
     # `6m` may well mean months, and what is deleted cannot be had back.
-    if not re.fullmatch(r"\d{1,4}[hdw]", span):
+    if span.endswith("m") or (length := parse_duration(span)) is None:
         raise InputError(f"{age!r} is not a retention period. Write hours, days or weeks: 12h, 90d, 26w")
-    return datetime.now(UTC) - length_of(span)
+    return datetime.now(UTC) - length
 
 
 def _of_user(project: Project, con: Connection, user: str) -> retention.Doomed:

@@ -15,3 +15,10 @@ def parse_duration(text: str) -> timedelta | None:
         return None
     seconds = float(match[1]) * _UNIT_SECONDS[match[2].lower()]
     return timedelta(seconds=seconds) if seconds <= _MAX_SECONDS else None
+
+
+def duration(text: str) -> timedelta:
+    """For a text that was already validated, such as a setting."""
+    if (length := parse_duration(text)) is None:
+        raise ValueError(f"{text!r} is not a duration")
+    return length

@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 
 from agent_dlc.checks.values import as_number, values_at
-from agent_dlc.config.evaluate import EVIDENCE, CloudWatchFigure, Figure, Price, length_of, priced
+from agent_dlc.config.evaluate import EVIDENCE, CloudWatchFigure, Figure, Price, priced
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.files.tables import cell_value, column_name, read_table
 from agent_dlc.files.text import read_text
+from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.limits import RECORD_BYTES
 from agent_dlc.runtime.project import Project
 from agent_dlc.store.evaluations import Run
@@ -48,7 +49,7 @@ def _filed(figure: Figure, root: Path) -> tuple[float, str]:
     text = read_text(path, RECORD_BYTES)
     saved = datetime.fromtimestamp(path.stat().st_mtime, UTC)
     when = f"{saved:%Y-%m-%d %H:%M} UTC"
-    if figure.max_age and datetime.now(UTC) - saved > length_of(figure.max_age):
+    if figure.max_age and datetime.now(UTC) - saved > duration(figure.max_age):
         raise InputError(f"{path} was written {when}, over {figure.max_age} ago")
     name = ".".join(field)
     if path.suffix.lower() in (".csv", ".tsv"):

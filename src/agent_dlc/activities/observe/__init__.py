@@ -19,8 +19,8 @@ from agent_dlc.activities.observe.results import read_results
 from agent_dlc.activities.observe.sampling import judge_sample
 from agent_dlc.adapters.notifiers.metrics import put_rates
 from agent_dlc.adapters.sources import Source, Window, open_source
-from agent_dlc.config.evaluate import length_of
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.gc_tuning import infrequent_gc
 from agent_dlc.runtime.project import Project
 from agent_dlc.store.ingest import last_arrival
@@ -140,4 +140,4 @@ def _open(project: Project, uris: Sequence[str]) -> dict[str, Source]:
 def _is_silent(ledger: BatchWriter, sources: Sequence[str]) -> bool:
     with ledger.workspace.read() as con:
         last = last_arrival(con, ledger.standard, sources)
-    return last is None or ledger.run - last > length_of(ledger.config.observe.silence)
+    return last is None or ledger.run - last > duration(ledger.config.observe.silence)

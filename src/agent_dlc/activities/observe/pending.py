@@ -8,7 +8,7 @@ from functools import partial
 from agent_dlc.activities.observe.batch_writer import Assembly, BatchWriter
 from agent_dlc.activities.observe.batches import Batch
 from agent_dlc.adapters.sources import Window
-from agent_dlc.config.evaluate import length_of
+from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.workers import WorkerContext
 from agent_dlc.store import fragments, sessions
 from agent_dlc.store.fragments import Family
@@ -89,7 +89,7 @@ def _size(parcel: _TraceChunk) -> int:
 
 
 def _assembled(now: datetime, kit: WorkerContext, parcel: _TraceChunk) -> tuple[Batch, Assembly]:
-    settle = length_of(kit.config.observe.settle) if kit.config.observe.settle else timedelta()
+    settle = duration(kit.config.observe.settle) if kit.config.observe.settle else timedelta()
     parts, keys = list(map(Fragment.from_json, parcel.records)), kit.config.traces.attributes.session
     links = {(part.session_by(keys) or part.trace, part.trace) for part in parts}
     traces_of: dict[str, list[str]] = {}

@@ -13,10 +13,10 @@ import msgspec
 
 from agent_dlc.checks import Scorer, Scorers, intent_of
 from agent_dlc.checks.evidence import NEEDS, broke_off
-from agent_dlc.config.evaluate import length_of
 from agent_dlc.config.observe import Expectation, NumberColumn, Quality
 from agent_dlc.errors import InputError
 from agent_dlc.files.schema import did_you_mean
+from agent_dlc.runtime.durations import duration
 from agent_dlc.traces import Session, Usage
 from agent_dlc.traces.session import NOT_RUN
 
@@ -159,9 +159,7 @@ def inspect_night(sessions_read: int, newest: datetime | None, settings: Quality
         volume = _expect("values_to_be_between", column="sessions", min_value=least, max_value=most)
         asked.append(("volume", volume, f"sessions read: {sessions_read:,}, {bound} expected"))
     if settings.max_age:
-        fresh = _expect(
-            "values_to_be_between", column="age", max_value=length_of(settings.max_age) / timedelta(hours=1)
-        )
+        fresh = _expect("values_to_be_between", column="age", max_value=duration(settings.max_age) / timedelta(hours=1))
         found = f"the newest session is {hours:,.1f} hours old" if newest else "no session with a time was read"
         asked.append(("freshness", fresh, f"{found}; one was expected within {settings.max_age}"))
     results = validate({"sessions": [sessions_read], "age": [hours]}, [expectation for _, expectation, _ in asked])

@@ -12,8 +12,8 @@ from agent_dlc.activities.observe.pruned import unpruned
 from agent_dlc.activities.observe.quality import Gap
 from agent_dlc.adapters.sources import Cursor, ReadFailure, Source, Window
 from agent_dlc.adapters.sources.base import Item
-from agent_dlc.config.evaluate import length_of
 from agent_dlc.errors import ServiceError
+from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.store.findings import new_tonight
 from agent_dlc.store.fragments import has_unassembled, save_fragments
@@ -32,7 +32,7 @@ def read_source(ledger: BatchWriter, source: Source, window: Window) -> None:
         waits = cursor and has_unassembled(con, ledger.standard)
     if waits:
         ledger.heard.add(source.name)
-    wide = _widened(window, length_of(ledger.config.observe.margin))
+    wide = _widened(window, duration(ledger.config.observe.margin))
     asked, kept = (window, Window()) if source.applies_window else (wide, window)
     found = spans = False
     for batch in batches(ledger.workers, items_of(source, asked, cursor), source.name, kept, held, copied):

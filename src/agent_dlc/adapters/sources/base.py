@@ -1,10 +1,9 @@
 """What Observe asks of a source, and what the sources share."""
 
 import os
-import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, ClassVar, Protocol
 from urllib.parse import urlencode
@@ -14,12 +13,10 @@ from msgspec.structs import replace
 
 from agent_dlc.config.observe import SourceSettings
 from agent_dlc.errors import InputError
+from agent_dlc.runtime.durations import parse_duration
 from agent_dlc.runtime.limits import NESTING, RECORD_BYTES, SESSION_STEPS
 from agent_dlc.traces import Record, Session, Step, Unreadable
 from agent_dlc.traces.records import Block, Incomplete, Packed
-
-_AGO = re.compile(r"(\d+(?:\.\d+)?) ?([mhHdDwW])")
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @dataclass(frozen=True)
@@ -60,8 +57,8 @@ def _time(option: str, text: str | None, now: datetime) -> datetime | None:
     if text is None:
         return None
     try:
-        if ago := _AGO.fullmatch(text.strip()):
-            return now - timedelta(**{_UNITS[ago[2].lower()]: float(ago[1])})
+        if (ago := parse_duration(text.strip())) is not None:
+            return now - ago
         time = datetime.fromisoformat(text.strip().upper())
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (ValueError, OverflowError):

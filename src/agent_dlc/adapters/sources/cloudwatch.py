@@ -18,9 +18,10 @@ from agent_dlc.adapters.sources.base import (
     identity,
     of_services,
 )
-from agent_dlc.config.evaluate import CloudWatchFigure, Metric, length_of
+from agent_dlc.config.evaluate import CloudWatchFigure, Metric
 from agent_dlc.config.observe import SourceSettings
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.runtime.durations import duration
 from agent_dlc.traces import Record, Unreadable, read_log_event
 
 # `cloudwatch://GROUP`. An AgentCore runtime's group also brings that agent's spans from the account's shared group.
@@ -149,7 +150,7 @@ def _origin(record: dict[str, Any]) -> tuple[str, str]:
 
 def window_of(figure: CloudWatchFigure) -> Window:
     """CloudWatch rounds a start down, the more coarsely the older it is. Rounded alike, a period gives one point."""
-    length = length_of(figure.period)
+    length = duration(figure.period)
     grain = 60 if length < timedelta(days=14) else 300 if length < timedelta(days=62) else 3600
     until = datetime.fromtimestamp(datetime.now(UTC).timestamp() // grain * grain, UTC)
     return Window(until - length, until)
@@ -171,7 +172,7 @@ def _point(metric: Metric, window: Window, period: str) -> float:
     dimensions = [{"Name": name, "Value": value} for name, value in metric.dimensions.items()]
     stat = {
         "Metric": {"Namespace": metric.namespace, "MetricName": metric.name, "Dimensions": dimensions},
-        "Period": int(length_of(period).total_seconds()),
+        "Period": int(duration(period).total_seconds()),
         "Stat": metric.stat,
     }
     with aws.calling(subject):
