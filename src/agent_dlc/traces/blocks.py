@@ -22,6 +22,13 @@ class ToolResult(msgspec.Struct):
     """None when the record has no flag for it."""
     name: Any = None
 
+    @property
+    def is_error(self) -> bool:
+        """The record's flag decides. Without one, a text that starts with "Error" is a failed call."""
+        if self.failed is not None:
+            return self.failed
+        return isinstance(self.value, str) and self.value.startswith("Error")
+
 
 class Content(msgspec.Struct):
     text: str | None = None

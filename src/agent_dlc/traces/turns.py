@@ -111,9 +111,8 @@ class Path:
             call_id, name, args = item.request
             if name and call_id and (result := results.get(call_id)):
                 awaited.remove(item)
-                failed = str(result.value).startswith("Error") if result.failed is None else result.failed
                 call = Step("tool", name=name, args=arguments(args), result=result.value)
-                call.status = "error" if failed else "ok"
+                call.status = "error" if result.is_error else "ok"
                 self._call(call, item.message)
 
     def _say(self, text: str, message: int, node: Node | None) -> None:

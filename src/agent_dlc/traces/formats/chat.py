@@ -98,7 +98,7 @@ class _Chat:
                 return
             self.steps.append(step := tool_step(result.name, None))
         step.result = result.value
-        if result.failed or (result.failed is None and isinstance(step.result, str) and step.result[:5] == "Error"):
+        if result.is_error:
             step.status = "error"
 
     def _take(self, result: ToolResult) -> Step | None:
