@@ -103,7 +103,7 @@ def test_prices():
 
 
 def test_throttling_is_waited_out_and_is_not_the_agents_failure(monkeypatch):
-    monkeypatch.setattr("agent_dlc.activities.evaluate.trial.BACK_OFF_SECONDS", (0.001, 0.001))
+    monkeypatch.setattr("agent_dlc.activities.evaluate.trial.FIRST_WAIT_SECONDS", 0.0001)
 
     class Busy:
         def __init__(self, refusals):
@@ -120,7 +120,7 @@ def test_throttling_is_waited_out_and_is_not_the_agents_failure(monkeypatch):
     def run(refusals):
         return Trials(Busy(refusals), {}, print, Event()).run(Example(id="a", input="Hello"), 0)
 
-    assert [(len(session.steps), session.ended_by) for session in (run(2), run(3))] == [(2, None), (1, "not_run")]
+    assert [(len(session.steps), session.ended_by) for session in (run(6), run(7))] == [(2, None), (1, "not_run")]
 
 
 def test_hooks_frame_each_trial_and_give_its_reward(evaluate):

@@ -12,6 +12,13 @@ from threading import Event
 from typing import Any
 
 import msgspec
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    stop_after_attempt,
+    wait_exponential,
+)
 
 from agent_dlc.adapters.agents.base import Agent, AgentFault, Context, Reply, Throttled
 from agent_dlc.adapters.agents.replay import Replay
@@ -22,7 +29,9 @@ from agent_dlc.traces.session import NOT_RUN, TEST_ID
 
 log = logging.getLogger(__name__)
 
-BACK_OFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+FIRST_WAIT_SECONDS = 1.0
+_ATTEMPTS = 7
+_THROTTLED = "the agent's service kept throttling calls; lower the concurrency"
 _LONGEST_WAIT = 120.0
 
 
@@ -90,20 +99,31 @@ class Trials:
 
     def _ask(self, text: str, context: Context, timer: list[float]) -> Reply:
         """Calls again only when the agent was certainly not invoked. Waiting is not the agent's time."""
-        for pause in (*BACK_OFF_SECONDS, None):
-            began = time.monotonic()
-            try:
-                return self.agent.answer(text, context)
-            except Throttled as throttled:
-                began = 0
-                if pause is None:
-                    break
-                wait = min(max(throttled.retry_after or 0, pause * random.uniform(0.5, 1)), _LONGEST_WAIT)
-                if self.stopping.wait(wait):
-                    break
-            finally:
-                timer.append(time.monotonic() - began if began else 0)
-        raise ServiceError("the agent's service kept throttling calls; lower the concurrency")
+        retrying = Retrying(
+            retry=retry_if_exception_type(Throttled),
+            stop=stop_after_attempt(_ATTEMPTS),
+            wait=_back_off,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(self._timed_answer, text, context, timer)
+        except Throttled:
+            raise ServiceError(_THROTTLED) from None
+
+    def _timed_answer(self, text: str, context: Context, timer: list[float]) -> Reply:
+        began, throttled = time.monotonic(), False
+        try:
+            return self.agent.answer(text, context)
+        except Throttled:
+            throttled = True
+            raise
+        finally:
+            timer.append(0 if throttled else time.monotonic() - began)
+
+    def _sleep(self, seconds: float) -> None:
+        if self.stopping.wait(seconds):
+            raise ServiceError(_THROTTLED)
 
     def _hook(self, name: str, context: Context) -> Any:
         try:
@@ -147,3 +167,11 @@ def _total(usages: list[Usage], seconds: float) -> Usage:
         if None not in figures:
             setattr(total, name, sum(figures))
     return total
+
+
+def _back_off(state: RetryCallState) -> float:
+    """Doubles each time, with jitter. The service's own Retry-After is the least that we wait."""
+    error = state.outcome and state.outcome.exception()
+    requested = (error.retry_after or 0) if isinstance(error, Throttled) else 0
+    pause = wait_exponential(multiplier=FIRST_WAIT_SECONDS)(state) * random.uniform(0.5, 1)
+    return min(max(requested, pause), _LONGEST_WAIT)

@@ -1,6 +1,5 @@
 """Bringing the tracker up to date with the reviews, sending each ticket and comment exactly once."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
+from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt
 
 from agent_dlc.activities.feedback import ticket_content
 from agent_dlc.activities.feedback.ticket_content import gaps
@@ -117,6 +117,15 @@ def sync_tickets(project: Project, folder: Path) -> Tickets:
         return _Sync(project, standard, Outbox(project.workspace, tracker, standard.name)).run()
 
 
+def _asks_for_short_wait(error: BaseException) -> bool:
+    return isinstance(error, TrackerError) and error.wait is not None and error.wait <= _LONGEST_WAIT
+
+
+def _requested_wait(state: RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    return (error.wait or 0) if isinstance(error, TrackerError) else 0
+
+
 @dataclass
 class _Sync:
     project: Project
@@ -130,7 +139,7 @@ class _Sync:
         known: dict[str, list[Review]] = {post.ticket: [] for post in self.outbox.posts.values()}
         for ticket, reviews in (known | gaps(self.project, self.standard.name)).items():
             try:
-                self._patiently(ticket, reviews)
+                self._settle(ticket, reviews)
             except (TrackerError, InputError) as error:
                 self.result.pending.append(ticket)
                 if not self.down:
@@ -138,16 +147,12 @@ class _Sync:
                     self.down = isinstance(error, TrackerError) and not error.isolated
         return self.result
 
-    def _patiently(self, ticket: str, reviews: list[Review]) -> None:
-        for _ in range(_WAITS):
-            try:
-                return self._settle(ticket, reviews)
-            except TrackerError as error:
-                if error.wait is None or error.wait > _LONGEST_WAIT:
-                    raise
-                time.sleep(error.wait)
-        return self._settle(ticket, reviews)
-
+    @retry(
+        retry=retry_if_exception(_asks_for_short_wait),
+        wait=_requested_wait,
+        stop=stop_after_attempt(_WAITS + 1),
+        reraise=True,
+    )
     def _settle(self, ticket: str, reviews: list[Review]) -> None:
         project, outbox = self.project, self.outbox
         post = outbox.arrived(ticket)
