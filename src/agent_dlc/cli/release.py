@@ -130,11 +130,11 @@ def pull(
     source: From = None, workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False
 ) -> None:
     """On a host: verify and install every published standard."""
-    from agent_dlc.activities.release.publishing.pull import pull
+    from agent_dlc.activities.observe.alerts import pull_and_alert
     from agent_dlc.reports.release import pull_report
     from agent_dlc.runtime.project import Project
 
-    result = pull(Project.open(workspace, config), source)
+    result = pull_and_alert(Project.open(workspace, config), source)
     for one in result.standards:
         if as_json and one.error:
             log.warning("%s was not pulled: %s", one.name, one.error)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -106,3 +106,7 @@ def _may_be_trace(file: Path) -> bool:
         if stream.read(len(GZIP)) == GZIP:
             return True
     return any(isinstance(record, Record) for record in islice(unblocked(packed_files([file])), _LINES_TO_TELL))
+
+
+def no_sessions(path: Path, unreadable: Sequence[str]) -> InputError:
+    return InputError(f"no sessions in {path}" + "".join(f" ({why})" for why in unreadable[:1]))

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from agent_dlc.activities.define.calibration_status import CalibrationStatus, calibration_statuses
 from agent_dlc.activities.define.cases import AuditCase, read_cases
-from agent_dlc.activities.evaluate.recorded import no_sessions
 from agent_dlc.checks import Scorer, Scorers, Status, Verdict
 from agent_dlc.checks.evidence import broke_off
 from agent_dlc.checks.judged.base import Judged, JudgeRegistry
@@ -24,6 +23,7 @@ from agent_dlc.standard import load_standard
 from agent_dlc.store import Workspace
 from agent_dlc.store.production import tool_names
 from agent_dlc.traces import Session, Unreadable, read_paths
+from agent_dlc.traces.paths import no_sessions
 from agent_dlc.traces.secrets import scrubbed_json
 
 log = logging.getLogger(__name__)

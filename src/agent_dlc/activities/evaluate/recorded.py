@@ -15,7 +15,7 @@ from agent_dlc.standard import Example, Standard
 from agent_dlc.store import Workspace
 from agent_dlc.store.evaluations import Evaluation, Run, find_evaluation, latest_evaluation, sessions_of
 from agent_dlc.traces import Fragment, Session, Unreadable, assemble, trace_files
-from agent_dlc.traces.paths import contents, packed_files
+from agent_dlc.traces.paths import contents, no_sessions, packed_files
 from agent_dlc.traces.records import Packed, size_of
 
 log = logging.getLogger(__name__)
@@ -85,10 +85,6 @@ def score_recorded(workers: Workers, paths: Sequence[Path], join: Join) -> Score
             raise no_sessions(path, found.unreadable)
         whole.add(found)
     return whole
-
-
-def no_sessions(path: Path, unreadable: Sequence[str]) -> InputError:
-    return InputError(f"no sessions in {path}" + "".join(f" ({why})" for why in unreadable[:1]))
 
 
 def _score(join: Join, kit: WorkerContext, packed: Packed) -> ScoredRuns:

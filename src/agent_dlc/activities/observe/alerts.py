@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from agent_dlc.activities.observe.drift.result import Drift
+from agent_dlc.activities.release.publishing.pull import Pull, pull
 from agent_dlc.activities.release.publishing.sync import send_or_warn
 from agent_dlc.activities.release.rollouts import stop_rollouts
 from agent_dlc.adapters.notifiers import send
@@ -140,7 +141,15 @@ def new_stops(con: Connection, workspace: Workspace, settings: AlertSettings, st
     return alerts
 
 
-def report_pull(project: Project, standard: str, error: str | None) -> None:
+def pull_and_alert(project: Project, source: str | None = None) -> Pull:
+    """Installs the published releases. One that cannot be installed raises an alert, which a later success clears."""
+    result = pull(project, source)
+    for one in result.standards:
+        _report_pull(project, one.name, one.error)
+    return result
+
+
+def _report_pull(project: Project, standard: str, error: str | None) -> None:
     """The router may already follow a release whose stop conditions this host does not know."""
     with project.workspace.read() as con:
         known = next((one for one in standing(con, standard) if one.key == _PULL), None)

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory, mkdtemp
 import msgspec
 
 from agent_dlc.activities.evaluate.runs import score_runs
-from agent_dlc.activities.observe.alerts import report_pull
 from agent_dlc.activities.release.bundle import layout as bundles
 from agent_dlc.activities.release.bundle import verify
 from agent_dlc.activities.release.publishing import layout
@@ -64,8 +63,6 @@ def pull(project: Project, source: str | None = None) -> Pull:
     files = (entry.key.removeprefix(f"{layout.STANDARDS}/") for entry in objects.entries(layout.STANDARDS))
     keys = [file.removesuffix(".json") for file in files if file.endswith(".json") and "/" not in file]
     pulled = [pull_one(project.workspace, objects, key) for key in keys]
-    for one in pulled:
-        report_pull(project, one.name, one.error)
     return Pull(objects.uri(), pulled)
 
 
