@@ -26,9 +26,11 @@ for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "PREFECT_API_URL", "PREFECT_API
 
 from hypothesis import settings  # noqa: E402
 
-from agent_dlc.runtime.gc_tuning import SELDOM  # noqa: E402
+from agent_dlc.runtime.gc_tuning import GC_THRESHOLDS  # noqa: E402
 
-gc.set_threshold(*SELDOM)  # With Prefect, moto and Great Expectations loaded, each full collection takes a second.
+gc.set_threshold(
+    *GC_THRESHOLDS
+)  # With Prefect, moto and Great Expectations loaded, each full collection takes a second.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -48,18 +48,18 @@ def prune(project: Project, older_than: str | None = None, user: str | None = No
     with file_lock(workspace.folder / "observe.lock"):
         stopped = sum(_prune_journal(path, before, user, dry_run) for path in workspace.folder.glob("running/*.jsonl"))
         with workspace.read() if dry_run else workspace.write() as con:
-            doomed = retention.older_than(con, before) if before else _of_user(project, con, user or "")
-            cases = sorted(retention.cases_from(con, doomed))
+            selected = retention.older_than(con, before) if before else _of_user(project, con, user or "")
+            cases = sorted(retention.cases_from(con, selected))
             if not dry_run:
-                retention.erase(con, doomed)
+                retention.erase(con, selected)
         # Even if nothing was found: an earlier call may have been stopped before this step.
         if not dry_run:
             retention.compact(workspace)
             # A reply quotes its session, and does not say which that was.
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(workspace.folder / JUDGE_CACHE)
-    sessions, traces, records = map(len, (doomed.sessions, doomed.traces, doomed.records))
-    return Pruned(dry_run, before, sessions, traces, records, len(doomed.runs) + stopped, cases)
+    sessions, traces, records = map(len, (selected.sessions, selected.traces, selected.records))
+    return Pruned(dry_run, before, sessions, traces, records, len(selected.runs) + stopped, cases)
 
 
 def _cutoff(age: str | None) -> datetime:
@@ -72,7 +72,7 @@ def _cutoff(age: str | None) -> datetime:
     return datetime.now(UTC) - length
 
 
-def _of_user(project: Project, con: Connection, user: str) -> retention.Doomed:
+def _of_user(project: Project, con: Connection, user: str) -> retention.PruneSet:
     """A session that has not settled is stored only as fragments."""
     sessions, traces = set(), set()
     for fragments in retention.traces_naming(con, user):

@@ -16,7 +16,7 @@ from agent_dlc.maintenance.archive import BACKUPS, REPLACED, STAMP, Backups, is_
 from agent_dlc.runtime.locks import try_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Workspace
-from agent_dlc.store.backup import closed, holds_data, log_of, readable_stops
+from agent_dlc.store.backup import closed, holds_data, readable_stops, wal_path
 
 log = logging.getLogger(__name__)
 _STORE_LOCKS = ("store.lock", "backup.lock")
@@ -131,7 +131,7 @@ def _set_aside(workspace: Workspace) -> Path | None:
     aside = Workspace(workspace.folder / REPLACED / f"{datetime.now(UTC):{STAMP}}")
     aside.create()
     with suppress(FileNotFoundError):  # Wherever a kill leaves the store, its log is beside it.
-        shutil.copyfile(log_of(workspace), log_of(aside))
+        shutil.copyfile(wal_path(workspace), wal_path(aside))
     for path in sorted(old, key=lambda path: path != workspace.database):
         path.replace(aside.folder / path.name)
     return aside.folder

@@ -4,14 +4,14 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-SELDOM = 200_000, 5, 5
+GC_THRESHOLDS = 200_000, 5, 5
 
 
 @contextmanager
 def infrequent_gc() -> Iterator[None]:
     """A batch is a million objects with few cycles, which the collector would otherwise walk again and again."""
     before = gc.get_threshold()
-    gc.set_threshold(*SELDOM)
+    gc.set_threshold(*GC_THRESHOLDS)
     try:
         yield
     finally:

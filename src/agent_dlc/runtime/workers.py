@@ -24,13 +24,13 @@ import loky
 from agent_dlc.checks import Scorers
 from agent_dlc.config import Config
 from agent_dlc.errors import ServiceError
-from agent_dlc.runtime.gc_tuning import SELDOM, infrequent_gc
+from agent_dlc.runtime.gc_tuning import GC_THRESHOLDS, infrequent_gc
 from agent_dlc.runtime.hashing import digest
 
 Chunk = TypeVar("Chunk")
 Output = TypeVar("Output")
 
-_LIMITS = "DLC_LIMIT_"
+_LIMIT_PREFIX = "DLC_LIMIT_"
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,14 @@ class PackedContext:
     pickled: bytes
 
     @classmethod
-    def of(cls, kit: WorkerContext) -> "PackedContext":
-        standard = replace(kit.scorers.standard, folder=kit.scorers.standard.folder.absolute())
-        limits = tuple(item for item in os.environ.items() if item[0].startswith(_LIMITS))
-        return cls(engine_version(), kit.scorers.version, limits, pickle.dumps((standard, kit.config)))
+    def of(cls, context: WorkerContext) -> "PackedContext":
+        standard = replace(context.scorers.standard, folder=context.scorers.standard.folder.absolute())
+        limits = tuple(item for item in os.environ.items() if item[0].startswith(_LIMIT_PREFIX))
+        return cls(engine_version(), context.scorers.version, limits, pickle.dumps((standard, context.config)))
 
-    def run(self, work: Callable[[WorkerContext, Chunk], Output], parcel: Chunk) -> Output:
+    def run(self, work: Callable[[WorkerContext, Chunk], Output], chunk: Chunk) -> Output:
         with infrequent_gc():
-            return work(_unpacked(self), parcel)
+            return work(_unpacked(self), chunk)
 
 
 @cache
@@ -72,7 +72,7 @@ def _unpacked(packed: PackedContext) -> WorkerContext:
     """Refuses other code than the caller's, under whose version its verdicts would be stored."""
     if packed.engine != engine_version():
         raise ServiceError("a worker has another version of agent-dlc: install this one on it")
-    for name in [name for name in os.environ if name.startswith(_LIMITS)]:
+    for name in [name for name in os.environ if name.startswith(_LIMIT_PREFIX)]:
         del os.environ[name]
     os.environ.update(packed.limits)
     standard, config = pickle.loads(packed.pickled)
@@ -83,7 +83,7 @@ def _unpacked(packed: PackedContext) -> WorkerContext:
 
 # Processes on this machine. loky, unlike the standard pool, neither forks our threads nor runs the caller's script.
 
-MOST_BY_DEFAULT = 4
+DEFAULT_MAX_PROCESSES = 4
 
 
 class LocalPool:
@@ -91,12 +91,12 @@ class LocalPool:
 
     def __init__(self, width: int) -> None:
         self.width, self._folder, self._numbers = width, Path(mkdtemp(prefix="dlc-")), count()
-        self._executor = loky.ProcessPoolExecutor(width, initializer=_start, initargs=(os.getpid(), self._folder))
+        self._executor = loky.ProcessPoolExecutor(width, initializer=_init_worker, initargs=(os.getpid(), self._folder))
 
     def submit(self, call: Callable[[], Output]) -> Future[Output]:
         file = self._folder / str(next(self._numbers))
-        _put(file, call)
-        return _Collected(self._executor.submit(_run, file), file)
+        _dump(file, call)
+        return _FileFuture(self._executor.submit(_run, file), file)
 
     def close(self) -> None:
         self._executor.shutdown(kill_workers=True)
@@ -105,11 +105,11 @@ class LocalPool:
 
 def local_pool(processes: int | None) -> LocalPool | None:
     """The caller is one of the `processes`."""
-    others = (processes or min(loky.cpu_count(), MOST_BY_DEFAULT)) - 1
+    others = (processes or min(loky.cpu_count(), DEFAULT_MAX_PROCESSES)) - 1
     return LocalPool(others) if others else None
 
 
-class _Collected(Future[Any]):
+class _FileFuture(Future[Any]):
     def __init__(self, running: Future[None], file: Path) -> None:
         super().__init__()
         self._running, self._file = running, file
@@ -119,36 +119,36 @@ class _Collected(Future[Any]):
 
     def result(self, timeout: float | None = None) -> Any:
         self._running.result(timeout)
-        return _take(self._file)
+        return _load_and_delete(self._file)
 
 
 def _run(file: Path) -> None:
-    _put(file, _take(file)())
+    _dump(file, _load_and_delete(file)())
 
 
-def _put(file: Path, value: object) -> None:
+def _dump(file: Path, value: object) -> None:
     with file.open("wb") as stream:
         pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
 
 
-def _take(file: Path) -> Any:
+def _load_and_delete(file: Path) -> Any:
     with file.open("rb") as stream:
         file.unlink()
         return pickle.load(stream)
 
 
-def _start(parent: int, folder: Path) -> None:
+def _init_worker(parent: int, folder: Path) -> None:
     """What a check prints must not mix with the command's JSON, and a killed command leaves nothing behind."""
-    gc.set_threshold(*SELDOM)
+    gc.set_threshold(*GC_THRESHOLDS)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    def follow() -> None:
+    def exit_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
 
-    threading.Thread(target=follow, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 # Spreads reading and scoring over processes. They are given all that they need, and only the caller writes.
@@ -156,7 +156,7 @@ def _start(parent: int, folder: Path) -> None:
 
 START_BYTES = 8 * 2**20
 """Less than this is done sooner than a process starts."""
-QUEUED = 16
+CHUNKS_PER_WORKER = 16
 """Parcels for each worker: enough to keep it busy while the caller stores a batch."""
 
 
@@ -181,25 +181,25 @@ def on_cluster(pool: WorkerPool) -> Iterator[None]:
 
 class Workers:
     def __init__(self, scorers: Scorers, config: Config) -> None:
-        self.kit, self._cluster, self._seen = WorkerContext(scorers, config), _cluster.get(), 0
+        self.context, self._cluster, self._seen = WorkerContext(scorers, config), _cluster.get(), 0
 
     def close(self) -> None:
         if local := self.__dict__.pop("_local", None):
             local.close()
 
     def map(
-        self, work: Callable[[WorkerContext, Chunk], Output], parcels: Iterable[Chunk], size: Callable[[Chunk], int]
+        self, work: Callable[[WorkerContext, Chunk], Output], chunks: Iterable[Chunk], size: Callable[[Chunk], int]
     ) -> Iterator[Output]:
         """In order, and only a few parcels ahead. `size` is in bytes, and one of size 0 is done here."""
         waiting: deque[Future[Output]] = deque()
         try:
-            for parcel in parcels:
-                if (weight := size(parcel)) and (pool := self._pool(weight, waiting)):
-                    waiting.append(pool.submit(partial(self._packed.run, work, parcel)))
+            for chunk in chunks:
+                if (weight := size(chunk)) and (pool := self._pool(weight, waiting)):
+                    waiting.append(pool.submit(partial(self._packed.run, work, chunk)))
                 else:
                     here: Future[Output] = Future()
                     waiting.append(here)
-                    here.set_result(work(self.kit, parcel))
+                    here.set_result(work(self.context, chunk))
                 while waiting and (waiting[0].done() or len(waiting) > self._ahead):
                     yield waiting.popleft().result()
             while waiting:
@@ -212,17 +212,19 @@ class Workers:
         self._seen += size
         if self._cluster or self._seen <= START_BYTES or not self._local:
             return self._cluster
-        return self._local if sum(not one.done() for one in waiting) < QUEUED * self._local.width else None
+        return self._local if sum(not one.done() for one in waiting) < CHUNKS_PER_WORKER * self._local.width else None
 
     @property
     def _ahead(self) -> int:
-        return QUEUED * (self._cluster.width if self._cluster else 3 * (self._local.width if self._local else 0))
+        return CHUNKS_PER_WORKER * (
+            self._cluster.width if self._cluster else 3 * (self._local.width if self._local else 0)
+        )
 
     @cached_property
     def _local(self) -> WorkerPool | None:
 
-        return local_pool(self.kit.config.workers.processes)
+        return local_pool(self.context.config.workers.processes)
 
     @cached_property
     def _packed(self) -> PackedContext:
-        return PackedContext.of(self.kit)
+        return PackedContext.of(self.context)

@@ -105,12 +105,12 @@ class Notice(msgspec.Struct):
     state: str = "open"
 
 
-def standing(con: Connection, standard: str, seen_before: datetime | None = None) -> list[Notice]:
+def open_notices(con: Connection, standard: str, seen_before: datetime | None = None) -> list[Notice]:
     query = "SELECT notice FROM notices WHERE standard = ? AND coalesce(seen < ?, true) ORDER BY seen DESC, key"
     return [msgspec.json.decode(row[0], type=Notice) for row in con.execute(query, [standard, seen_before]).fetchall()]
 
 
-def note(con: Connection, standard: str, notice: Notice) -> None:
+def save_notice(con: Connection, standard: str, notice: Notice) -> None:
     con.execute("DELETE FROM notices WHERE standard = ? AND key = ?", [standard, notice.key])
     if notice.state == "open":
         con.execute("INSERT INTO notices VALUES (?, ?, ?, ?)", [standard, notice.key, _json(notice), stored_time()])

@@ -17,7 +17,7 @@ from agent_dlc.store.workspace import Workspace
 _BOOKKEEPING = ("migrations", "secrets")
 
 
-def log_of(workspace: Workspace) -> Path:
+def wal_path(workspace: Workspace) -> Path:
     """DuckDB's write-ahead log. After a crash it has commits that the file lacks."""
     return Path(f"{workspace.database}.wal")
 
@@ -40,7 +40,7 @@ def copy_store(workspace: Workspace, folder: Path) -> Workspace:
             raise ServiceError(f"another program has {workspace.database} open for writing; close it") from None
         shutil.copyfileobj(source, target)
         with suppress(FileNotFoundError):
-            shutil.copyfile(log_of(workspace), log_of(copy))
+            shutil.copyfile(wal_path(workspace), wal_path(copy))
     with copy.write() as con:
         con.execute("CHECKPOINT")
     return copy

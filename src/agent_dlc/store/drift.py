@@ -87,7 +87,7 @@ class Sums(NamedTuple):
     squares: float
 
 
-def sum_nights(con: Connection, scorers: Scorers) -> None:
+def update_daily_sums(con: Connection, scorers: Scorers) -> None:
     """Brings the sums up to date. The stamp leaves out a session's id, so that pruning changes no night."""
     standard = scorers.standard.name
     stamps = con.execute(
@@ -111,12 +111,14 @@ def sum_nights(con: Connection, scorers: Scorers) -> None:
     )
 
 
-def night_sums(con: Connection, standard: str) -> list[Sums]:
+def daily_sums(con: Connection, standard: str) -> list[Sums]:
     query = "SELECT * EXCLUDE (standard) FROM night_sums WHERE standard = ? ORDER BY ALL"
     return [Sums(*row) for row in con.execute(query, [standard]).fetchall()]
 
 
-def showing(con: Connection, scorers: Scorers, nights: Collection[date]) -> dict[tuple[str, str, str], list[str]]:
+def example_sessions(
+    con: Connection, scorers: Scorers, nights: Collection[date]
+) -> dict[tuple[str, str, str], list[str]]:
     """By measure, intent and name: a few sessions of these nights that failed, cost most, or used the tool."""
     rows = con.execute(
         f"""WITH {_VALUES} SELECT measure, intent, name, list(session ORDER BY value DESC, night DESC, session)[:3]

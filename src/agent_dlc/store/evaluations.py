@@ -178,7 +178,7 @@ def failed_runs(con: Connection, among: Sequence[str], scorers: Sequence[str]) -
     return found
 
 
-def forerunners(con: Connection, evaluation: str) -> list[Evaluation]:
+def earlier_evaluations(con: Connection, evaluation: str) -> list[Evaluation]:
     """The earlier evaluations of this one's standard, which is followed through every change of name or of folder."""
     query = """
         WITH RECURSIVE places AS (SELECT DISTINCT standard, unnest(folders) AS folder FROM evaluations),
@@ -199,7 +199,7 @@ def sharing_runs(con: Connection, evaluation: str) -> list[Evaluation]:
         "SELECT DISTINCT evaluation FROM runs WHERE fingerprint IN (SELECT fingerprint FROM runs WHERE evaluation = ?)"
     )
     sharing = {name for (name,) in con.execute(query, [evaluation]).fetchall()}
-    return [earlier for earlier in forerunners(con, evaluation) if earlier.id in sharing]
+    return [earlier for earlier in earlier_evaluations(con, evaluation) if earlier.id in sharing]
 
 
 def _decode(record: str) -> Evaluation:

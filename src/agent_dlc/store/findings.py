@@ -63,7 +63,7 @@ def reopened_reviews(con: Connection) -> set[int]:
     return {review for (review,) in con.execute("SELECT review FROM reopenings").fetchall()}
 
 
-def came_back_with(con: Connection, finding: str) -> list[str]:
+def reopened_by(con: Connection, finding: str) -> list[str]:
     """The session that last reopened it, if that is still one of its own."""
     query = """SELECT session FROM reopenings SEMI JOIN finding_sessions USING (finding, session)
         WHERE finding = ? ORDER BY review DESC LIMIT 1"""
@@ -185,7 +185,7 @@ def join(con: Connection, standard: Standard, causes: list[tuple[Cause, str]]) -
         append(con, "finding_sessions", ((*member, now) for member in sorted(wanted.difference(known))))
 
 
-def note_folder(con: Connection, standard: Standard) -> None:
+def save_folder(con: Connection, standard: Standard) -> None:
     folder = str(standard.folder.resolve())
     con.execute("UPDATE findings SET folder = $1 WHERE standard = $2 AND folder <> $1", [folder, standard.name])
 
@@ -220,7 +220,7 @@ def _finding(row: tuple[Any, ...]) -> Finding:
     return finding
 
 
-def new_tonight(con: Connection, standard: str, run: datetime, features: Collection[str]) -> set[str]:
+def record_new_features(con: Connection, standard: str, run: datetime, features: Collection[str]) -> set[str]:
     """Remembers them, and gives those that no earlier run saw. Until the first night is over, it only learns."""
     now = stored_time(run)
     watching = con.execute("FROM watches WHERE standard = ? AND run = ?", [standard, now]).fetchall()

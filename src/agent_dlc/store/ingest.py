@@ -22,7 +22,7 @@ def move_cursor(con: Connection, standard: str, source: str, marks: Mapping[str,
     append(con, "cursors", ((standard, source, key, value) for key, value in marks.items() if value is not None))
 
 
-def note_arrival(con: Connection, standard: str, sources: Collection[str], *, new: bool) -> None:
+def save_arrival(con: Connection, standard: str, sources: Collection[str], *, new: bool) -> None:
     """Sessions that were known already count only the first time that a source gives any."""
     otherwise = "UPDATE SET arrived = excluded.arrived" if new else "NOTHING"
     for source in sources:
@@ -40,7 +40,7 @@ def last_arrival(con: Connection, standard: str, sources: Collection[str]) -> da
 _WATCHED = "standard = $standard AND scored IN (SELECT run FROM watches WHERE standard = $standard)"
 
 
-def note_watch(con: Connection, standard: str, run: datetime, totals: str | None = None) -> None:
+def save_watch(con: Connection, standard: str, run: datetime, totals: str | None = None) -> None:
     con.execute("INSERT INTO watches VALUES (?, ?, ?)", [standard, stored_time(run), totals])
 
 
@@ -118,20 +118,20 @@ def load_held(con: Connection, standard: str, ids: Collection[str]) -> list[Held
     return [Held(Quarantined(*row[:3]), *row[3:]) for row in rows]
 
 
-def unread_places(con: Connection, standard: str, source: str) -> dict[str, list[str]]:
+def uncopied_locations(con: Connection, standard: str, source: str) -> dict[str, list[str]]:
     """Where this source had records of which no copy is kept, and their ids in the quarantine."""
     query = "SELECT place, list(id) FROM quarantine WHERE standard = ? AND source = ? AND record IS NULL GROUP BY place"
     return dict(con.execute(query, [standard, source]).fetchall())
 
 
-def copied_places(con: Connection, standard: str, source: str) -> dict[str, list[Copy]]:
+def copied_locations(con: Connection, standard: str, source: str) -> dict[str, list[Copy]]:
     """Where this source had the unreadable records of which a copy is kept."""
     query = """SELECT place, list((id, sha256(record))) FROM quarantine
         WHERE standard = ? AND source = ? AND record IS NOT NULL AND session IS NULL GROUP BY place"""
     return dict(con.execute(query, [standard, source]).fetchall())
 
 
-def lift_quarantine(con: Connection, standard: str, sessions: Collection[str], ids: Collection[str]) -> None:
+def remove_from_quarantine(con: Connection, standard: str, sessions: Collection[str], ids: Collection[str]) -> None:
     query = f"""DELETE FROM quarantine
         WHERE standard = $standard AND ({among("session", "sessions")} OR {among("id", "ids")})"""
     con.execute(query, {"standard": standard, "sessions": listed(sessions), "ids": listed(ids)})

@@ -14,7 +14,7 @@ import msgspec
 from agent_dlc.store.alerts import drop_pruned_examples
 from agent_dlc.store.ingest import drop_pruned_records
 from agent_dlc.store.reviews import masking_secret
-from agent_dlc.store.tombstones import PRUNED, bury
+from agent_dlc.store.tombstones import PRUNED, add_tombstones
 from agent_dlc.store.workspace import Connection, Workspace, attach, stored_time
 from agent_dlc.traces import Fragment, Session
 from agent_dlc.traces.session import NOT_RUN, Evidence
@@ -34,7 +34,7 @@ _OWNERS = """(SELECT trace, coalesce(max(session), trace) AS owner,
 
 
 @dataclass
-class Doomed:
+class PruneSet:
     sessions: set[str] = field(default_factory=set)
     traces: set[str] = field(default_factory=set)
     records: set[str] = field(default_factory=set)
@@ -45,7 +45,7 @@ class Doomed:
     before: datetime | None = None
 
 
-def older_than(con: Connection, time: datetime) -> Doomed:
+def older_than(con: Connection, time: datetime) -> PruneSet:
     """A session's age counts from its end, else its start, else from when it was stored."""
     before = stored_time(time)
     ended = "json_extract_string(record, '$.ended')::TIMESTAMPTZ AT TIME ZONE 'UTC'"
@@ -56,10 +56,10 @@ def older_than(con: Connection, time: datetime) -> Doomed:
     records = _names(con, "SELECT id FROM quarantine WHERE stored < ?", before)
     query = f"""SELECT evaluation || '/' || run FROM runs
         WHERE {_KEPT} AND evaluation IN (SELECT id FROM evaluations WHERE last_run < ?)"""
-    return _with_parts(con, Doomed(sessions, set(), records, _names(con, query, before), before=before))
+    return _with_parts(con, PruneSet(sessions, set(), records, _names(con, query, before), before=before))
 
 
-def of_user(con: Connection, user: str, sessions: Collection[str], traces: Collection[str]) -> Doomed:
+def of_user(con: Connection, user: str, sessions: Collection[str], traces: Collection[str]) -> PruneSet:
     """`sessions` and `traces` are those that only their fragments show to be the user's."""
     named = _names(con, "SELECT session FROM sessions WHERE user_id = ?", user) | set(sessions)
     named |= _names(con, f"SELECT session FROM quarantine WHERE session IS NOT NULL AND {_USER} = ?", user)
@@ -67,7 +67,7 @@ def of_user(con: Connection, user: str, sessions: Collection[str], traces: Colle
     query = "SELECT id FROM quarantine WHERE session IS NULL AND regexp_matches(concat(record, ' ', reason), ?)"
     records = _names(con, query, rf"(^|[^\w-]){re.escape(user)}($|[^\w-])")
     runs = _names(con, f"SELECT evaluation || '/' || run FROM runs WHERE {_USER} = ?", user)
-    return _with_parts(con, Doomed(named, set(traces), records, runs, user))
+    return _with_parts(con, PruneSet(named, set(traces), records, runs, user))
 
 
 def traces_naming(con: Connection, text: str) -> Iterator[list[Fragment]]:
@@ -78,31 +78,33 @@ def traces_naming(con: Connection, text: str) -> Iterator[list[Fragment]]:
     return ([Fragment.from_json(record) for _, record in group] for _, group in groupby(rows, lambda row: row[0]))
 
 
-def cases_from(con: Connection, doomed: Doomed) -> set[str]:
+def cases_from(con: Connection, selected: PruneSet) -> set[str]:
     """The regression cases that were made of these sessions."""
     query = f"SELECT id FROM promotions WHERE {_USER} = ? OR json_extract_string(record, '$.origin.session') {_AMONG}"
-    return _names(con, query, doomed.user, list(doomed.sessions))
+    return _names(con, query, selected.user, list(selected.sessions))
 
 
-def erase(con: Connection, doomed: Doomed) -> None:
+def erase(con: Connection, selected: PruneSet) -> None:
     secret = masking_secret(con)
     # A session that shared its id with another has a mark after it, which its source knows nothing of.
-    bury(con, secret, "session", {*doomed.sessions, *(re.sub(r"~[0-9a-f]{8}$", "", one) for one in doomed.sessions)})
-    bury(con, secret, "record", doomed.records)
-    erase_traces(con, doomed.traces)
-    con.execute(f"DELETE FROM quarantine WHERE id {_AMONG}", [list(doomed.records)])
-    erase_results(con, doomed.sessions)
-    if doomed.before:
+    add_tombstones(
+        con, secret, "session", {*selected.sessions, *(re.sub(r"~[0-9a-f]{8}$", "", one) for one in selected.sessions)}
+    )
+    add_tombstones(con, secret, "record", selected.records)
+    erase_traces(con, selected.traces)
+    con.execute(f"DELETE FROM quarantine WHERE id {_AMONG}", [list(selected.records)])
+    erase_results(con, selected.sessions)
+    if selected.before:
         query = "DELETE FROM results WHERE stored < ? AND session NOT IN (SELECT session FROM sessions)"
-        con.execute(query, [doomed.before])
-    if doomed.user is not None:
-        bury(con, secret, "user", [doomed.user])
+        con.execute(query, [selected.before])
+    if selected.user is not None:
+        add_tombstones(con, secret, "user", [selected.user])
         # Kept, the case would be written to the standard's folder again.
-        con.execute(f"DELETE FROM promotions WHERE id {_AMONG}", [list(cases_from(con, doomed))])
-    _erase_sessions(con, doomed.sessions)
-    _erase_runs(con, list(doomed.runs))
+        con.execute(f"DELETE FROM promotions WHERE id {_AMONG}", [list(cases_from(con, selected))])
+    _erase_sessions(con, selected.sessions)
+    _erase_runs(con, list(selected.runs))
     drop_pruned_records(con)
-    if doomed.sessions:
+    if selected.sessions:
         drop_pruned_examples(con)
 
 
@@ -111,7 +113,7 @@ def erase_results(con: Connection, sessions: Collection[str]) -> None:
 
 
 def erase_traces(con: Connection, traces: Collection[str]) -> None:
-    bury(con, masking_secret(con), "trace", traces)
+    add_tombstones(con, masking_secret(con), "trace", traces)
     for table in ("fragments", "pending_traces"):
         con.execute(f"DELETE FROM {table} WHERE trace {_AMONG}", [list(traces)])
 
@@ -172,13 +174,13 @@ def _erase_runs(con: Connection, runs: list[str]) -> None:
     con.execute(f"UPDATE run_verdicts SET {_BARE_VERDICT} WHERE {these}", [runs])
 
 
-def _with_parts(con: Connection, doomed: Doomed) -> Doomed:
-    doomed.traces |= traces_of(con, doomed.sessions)
-    doomed.records |= _names(con, f"SELECT id FROM quarantine WHERE session {_AMONG}", list(doomed.sessions))
+def _with_parts(con: Connection, selected: PruneSet) -> PruneSet:
+    selected.traces |= traces_of(con, selected.sessions)
+    selected.records |= _names(con, f"SELECT id FROM quarantine WHERE session {_AMONG}", list(selected.sessions))
     query = f"""SELECT id FROM (SELECT id, unnest(regexp_extract_all(record, ?, 1)) AS owner FROM quarantine)
         WHERE owner {_AMONG}"""
-    doomed.records |= _names(con, query, OWNER.pattern, [*doomed.sessions, *doomed.traces])
-    return doomed
+    selected.records |= _names(con, query, OWNER.pattern, [*selected.sessions, *selected.traces])
+    return selected
 
 
 def _names(con: Connection, query: str, *values: Any) -> set[str]:

@@ -43,7 +43,7 @@ def add_review(con: Connection, review: Review) -> int:
     return int(rows[0][0])
 
 
-def standing_reviews(con: Connection, standard: str) -> list[Review]:
+def active_reviews(con: Connection, standard: str) -> list[Review]:
     """The decisions that were neither undone nor withdrawn by a dismissal, oldest first."""
     return _under(con, "standing_reviews", standard)
 

@@ -76,7 +76,7 @@ def load_revisions(con: Connection, sessions: Collection[str]) -> dict[str, list
     return revisions
 
 
-def namesakes(con: Connection, sessions: Collection[str]) -> set[str]:
+def sessions_reusing_ids(con: Connection, sessions: Collection[str]) -> set[str]:
     """The stored ids of the form ID~HASH, of other conversations that reused one of these."""
     query = f"SELECT session FROM sessions WHERE contains(session, '~') AND {among('session[:-10]', 'sessions')}"
     return {session for (session,) in con.execute(query, {"sessions": listed(sessions)}).fetchall()}

@@ -15,7 +15,7 @@ def alias(secret: bytes, kind: Kind, name: str) -> str:
     return PRUNED + hmac.digest(secret, f"pruned {kind} {name}".encode(), "sha256").hex()[:24]
 
 
-def bury(con: Connection, secret: bytes, kind: Kind, names: Iterable[str]) -> None:
+def add_tombstones(con: Connection, secret: bytes, kind: Kind, names: Iterable[str]) -> None:
     aliases = [alias(secret, kind, name) for name in set(names)]
     con.execute("INSERT OR REPLACE INTO pruned SELECT unnest(?::VARCHAR[]), ?", [aliases, stored_time()])
 
@@ -24,7 +24,7 @@ def has_pruned(con: Connection) -> bool:
     return bool(con.execute("FROM pruned LIMIT 1").fetchall())
 
 
-def buried(con: Connection, kind: Kind, names: Iterable[str]) -> dict[str, datetime]:
+def pruned_times(con: Connection, kind: Kind, names: Iterable[str]) -> dict[str, datetime]:
     """Those of the names that were pruned, and when, as a stored time."""
     found = con.execute("SELECT secret FROM secrets WHERE name = 'masking' AND EXISTS (FROM pruned)").fetchall()
     if not found:

@@ -41,11 +41,11 @@ def standard_folders(con: Connection) -> dict[str, Path]:
             UNION ALL SELECT standard, unnest(folders), last_run FROM evaluations
             UNION ALL SELECT name, folder, saved FROM standards)
         GROUP BY ALL ORDER BY max(seen) DESC, standard, folder"""
-    places: dict[str, Path] = {}
+    folders: dict[str, Path] = {}
     for name, folder in con.execute(query).fetchall():
-        if name not in places or not places[name].is_dir():
-            places[name] = Path(folder)
-    return places
+        if name not in folders or not folders[name].is_dir():
+            folders[name] = Path(folder)
+    return folders
 
 
 class PartVersion(msgspec.Struct):

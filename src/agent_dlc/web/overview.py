@@ -20,7 +20,7 @@ from agent_dlc.render.blocks import Text, counted
 from agent_dlc.standard import Criterion, load_standard
 from agent_dlc.standard.schema import Axis
 from agent_dlc.stats.rates import wilson
-from agent_dlc.store.alerts import Notice, silences, standing
+from agent_dlc.store.alerts import Notice, open_notices, silences
 from agent_dlc.store.drift import Sums
 from agent_dlc.store.views import verdict_sums
 from agent_dlc.store.workspace import stored_time
@@ -238,7 +238,7 @@ def overview(visit: Visit, night: date | None = None) -> Response:
         raise HTTPException(404, f"No session of {night} has been scored.")
     window = (night, night) if night else last_night(days, today)
     with project.workspace.read() as con:
-        alerts, silenced = standing(con, name), silences(con, name)
+        alerts, silenced = open_notices(con, name), silences(con, name)
         grid = night_grid(scorers, *window, verdict_sums(con, name, *window)) if window else None
     return visit.page(
         "overview.html",

@@ -14,7 +14,7 @@ from agent_dlc.activities.observe.drift.result import Drift
 from agent_dlc.activities.release.rollouts import must_stop
 from agent_dlc.adapters.notifiers import CHANNELS
 from agent_dlc.runtime.project import Project
-from agent_dlc.store.alerts import standing
+from agent_dlc.store.alerts import open_notices
 from tests.builders import AUDIT, NO_WIPE, SOLVED, call, criterion, runs, says, user, write_lines, write_standard
 
 STANDARD = """name: s
@@ -27,7 +27,7 @@ criteria:
 
 def open_alerts(project):
     with project.workspace.read() as con:
-        return standing(con, "s")
+        return open_notices(con, "s")
 
 
 def test_a_finding_is_told_once_and_a_failed_channel_is_tried_again(tmp_path, monkeypatch, caplog):

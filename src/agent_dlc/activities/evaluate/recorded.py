@@ -74,7 +74,7 @@ class ScoredRuns:
 
 
 def score_recorded(workers: Workers, paths: Sequence[Path], join: Join) -> ScoredRuns:
-    whole, kit = ScoredRuns(), workers.kit
+    whole, kit = ScoredRuns(), workers.context
     for path in {path.resolve(): path for path in paths}.values():
         found = ScoredRuns()
         for part in workers.map(partial(_score, join), packed_files(trace_files([path])), size_of):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from agent_dlc.errors import InputError
 from agent_dlc.store import Connection, findings, reviews
-from agent_dlc.store.findings import Finding, came_back_with
+from agent_dlc.store.findings import Finding, reopened_by
 from agent_dlc.store.reviews import Action, Review
 from agent_dlc.store.sessions import Observed, load_observed
 
@@ -67,9 +67,7 @@ def representative(con: Connection, finding: Finding, preferred: str | None = No
     """
     first, last = (findings.some_members(con, finding.id, _TRIED, newest=newest) for newest in (False, True))
     best = None
-    for session in dict.fromkeys(
-        [*([preferred] if preferred else []), *came_back_with(con, finding.id), *first, *last]
-    ):
+    for session in dict.fromkeys([*([preferred] if preferred else []), *reopened_by(con, finding.id), *first, *last]):
         if observed := load_observed(con, finding.standard, session):
             spoke = bool(observed.session.said_by("user"))
             if spoke and "text" not in observed.session.missing:

@@ -13,7 +13,7 @@ from agent_dlc.standard.examples import REGRESSION, RecordedCall, Recording
 from agent_dlc.standard.schema import UNKNOWN
 from agent_dlc.store import Connection
 from agent_dlc.store.findings import Finding, load_finding
-from agent_dlc.store.reviews import Review, promotions, save_promotion, standing_reviews
+from agent_dlc.store.reviews import Review, active_reviews, promotions, save_promotion
 from agent_dlc.store.sessions import Observed, load_observed
 from agent_dlc.store.tombstones import PRUNED
 from agent_dlc.traces import Session
@@ -34,7 +34,7 @@ class Promoter:
         """Stores what each standing decision leads to, unless it is stored already."""
         name = self.scorers.standard.name
         done = {one.review for one in promotions(self.con, name)}
-        decided = standing_reviews(self.con, name)
+        decided = active_reviews(self.con, name)
         confirmed = {(review.finding, review.session) for review in decided if review.action == "confirm"}
         for review in decided:
             finding = None if review.number in done else load_finding(self.con, review.finding)

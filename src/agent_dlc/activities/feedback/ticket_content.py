@@ -19,7 +19,7 @@ from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Standard, Terms
 from agent_dlc.store.findings import load_finding, members
-from agent_dlc.store.reviews import Review, standing_reviews
+from agent_dlc.store.reviews import Review, active_reviews
 from agent_dlc.traces import Session
 
 
@@ -45,7 +45,7 @@ def gaps(project: Project, standard: str) -> dict[str, list[Review]]:
     """By ticket, the reviews that report it, oldest first."""
     found: dict[str, list[Review]] = {}
     with project.workspace.read() as con:
-        for review in standing_reviews(con, standard):
+        for review in active_reviews(con, standard):
             if review.action == "missing":
                 found.setdefault(ticket_id(standard, review.words), []).append(review)
     return found

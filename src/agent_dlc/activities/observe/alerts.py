@@ -24,10 +24,10 @@ from agent_dlc.store.alerts import (
     Notice,
     enqueue,
     mark_sent,
-    note,
+    open_notices,
+    save_notice,
     set_silence,
     silences,
-    standing,
     unsent,
 )
 from agent_dlc.store.findings import Finding
@@ -68,7 +68,7 @@ class Listing(msgspec.Struct):
 
 def list_alerts(project: Project, standard: str) -> Listing:
     with project.workspace.read() as con:
-        return Listing(standing(con, standard), silences(con, standard))
+        return Listing(open_notices(con, standard), silences(con, standard))
 
 
 def silence(project: Project, standard: str, key: str, hours: int) -> Listing:
@@ -104,9 +104,9 @@ def notices_of(alerts: Sequence[Alert], findings: Sequence[Finding], intents: Co
 
 def record(con: Connection, settings: AlertSettings, standard: str, raised: Sequence[Notice], *, scored: bool) -> None:
     """Only a run that scored sessions clears anything: silence is no proof."""
-    known = [one for one in standing(con, standard) if not one.key.startswith(_CHANGE) and one.kind != "stop"]
+    known = [one for one in open_notices(con, standard) if not one.key.startswith(_CHANGE) and one.kind != "stop"]
     keys = {one.key for one in raised}
-    quiet = {one.key for one in standing(con, standard, stored_time() - QUIET)} | {"no_data"}
+    quiet = {one.key for one in open_notices(con, standard, stored_time() - QUIET)} | {"no_data"}
     cleared = [replace(one, state="cleared") for one in known if scored and one.key in quiet - keys]
     told = keys & {one.key for one in known}
     for notice in (*raised, *cleared):
@@ -117,7 +117,7 @@ def new_drifts(
     con: Connection, settings: AlertSettings, standard: str, drifts: Sequence[tuple[Drift, str]]
 ) -> list[Alert]:
     """Of the changes that stand, each with its message, those not told yet. One that no longer stands is cleared."""
-    known = {one.key: one for one in standing(con, standard) if one.key.startswith(_CHANGE)}
+    known = {one.key: one for one in open_notices(con, standard) if one.key.startswith(_CHANGE)}
     alerts = []
     for one, message in drifts:
         key = _CHANGE + one.key
@@ -133,7 +133,7 @@ def new_drifts(
 def new_stops(con: Connection, workspace: Workspace, settings: AlertSettings, standard: str) -> list[Alert]:
     """A stop clears only when its intent has traffic again."""
     alerts, keys = stop_rollouts(con, workspace, standard)
-    for old in standing(con, standard):
+    for old in open_notices(con, standard):
         if old.kind == "stop" and old.key not in keys:
             _tell(con, settings, standard, replace(old, state="cleared"))
     for one in alerts:
@@ -152,7 +152,7 @@ def pull_and_alert(project: Project, source: str | None = None) -> Pull:
 def _report_pull(project: Project, standard: str, error: str | None) -> None:
     """The router may already follow a release whose stop conditions this host does not know."""
     with project.workspace.read() as con:
-        known = next((one for one in standing(con, standard) if one.key == _PULL), None)
+        known = next((one for one in open_notices(con, standard) if one.key == _PULL), None)
     failed = error and Notice(_PULL, _PULL, "critical", f"the published release could not be installed: {error}")
     if notice := failed or (known and replace(known, state="cleared")):
         with project.workspace.write() as con:
@@ -161,7 +161,7 @@ def _report_pull(project: Project, standard: str, error: str | None) -> None:
 
 
 def _tell(con: Connection, settings: AlertSettings, standard: str, notice: Notice, *, news: bool = True) -> None:
-    note(con, standard, notice)
+    save_notice(con, standard, notice)
     for name, channel in settings.channels.items():
         if news and notice.severity in channel.severities:
             enqueue(con, standard, name, notice)

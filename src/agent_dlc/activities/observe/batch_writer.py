@@ -31,7 +31,7 @@ from agent_dlc.runtime.project import Project
 from agent_dlc.runtime.workers import Workers
 from agent_dlc.store import Connection, alerts, findings, fragments, ingest, sessions
 from agent_dlc.store.findings import reopen
-from agent_dlc.store.ingest import Held, Quarantined, lift_quarantine, quarantine
+from agent_dlc.store.ingest import Held, Quarantined, quarantine, remove_from_quarantine
 from agent_dlc.store.sessions import LateOutcome, Observed, Revision, load_results, save_results
 from agent_dlc.store.versions import save_standard
 from agent_dlc.traces import Session
@@ -110,12 +110,12 @@ class BatchWriter:
                 alerts.rename_sessions(con, self.standard, built.renamed)
             if read or built.unsettled:
                 is_new = bool(built.unsettled) or not {session.session for session in read} <= done.keys() - unsaved
-                ingest.note_arrival(con, self.standard, self.heard, new=is_new)
+                ingest.save_arrival(con, self.standard, self.heard, new=is_new)
             save_results(con, late)
             sessions.save_revisions(con, new, assembled=bool(assembly))
             self.save(con, scored, built.gone)
             lifted = set(batch.lifted) - {held.id for held in batch.held}
-            lift_quarantine(con, self.standard, [*built.gone, *(one.session.session for one in scored)], lifted)
+            remove_from_quarantine(con, self.standard, [*built.gone, *(one.session.session for one in scored)], lifted)
             held = quarantine(con, self.standard, batch.held)
         self.totals.add(batch, read, built.unsettled, scored, held)
 
@@ -155,7 +155,7 @@ class BatchWriter:
             names = {session.session for session in (*read, *unsettled)}
             history = sessions.load_revisions(con, names | again)
             if history and not assembly:
-                history |= sessions.load_revisions(con, sessions.namesakes(con, names))
+                history |= sessions.load_revisions(con, sessions.sessions_reusing_ids(con, names))
             # The first release's basis left out data files. Its sessions wait for `--rescore`.
             bases = {self.basis, basis_of(self.scorers, data=False)}
             done = sessions.scored_revisions(con, self.standard, bases, history)

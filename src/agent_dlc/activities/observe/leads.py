@@ -50,7 +50,7 @@ def find_leads(
 ) -> set[str]:
     """Gives the findings that gained a session."""
     features = {one.session.session: _features(one.session) for one in scored if one.settled}
-    new = leads.new_tonight(con, standard.name, run, {one for some in features.values() for one in some})
+    new = leads.record_new_features(con, standard.name, run, {one for some in features.values() for one in some})
     uncaught = [one for one in scored if one.settled and not offends(one)]
     caught = [*gone, *(one.session.session for one in scored if offends(one))]
     leads.leave(con, standard.name, ("new_tool", "new_path", "spot_check"), caught)

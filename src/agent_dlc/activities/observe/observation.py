@@ -15,7 +15,7 @@ from agent_dlc.adapters.sources import ReadFailure, Window
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.stats import Tally
 from agent_dlc.store.alerts import Alert, findings_to_report, take_alerts
-from agent_dlc.store.findings import Finding, list_findings, note_folder
+from agent_dlc.store.findings import Finding, list_findings, save_folder
 from agent_dlc.store.fragments import count_waiting
 from agent_dlc.store.ingest import Quarantined
 from agent_dlc.store.production import run_counts
@@ -72,7 +72,7 @@ def conclude(
     workspace, scorers, totals = ledger.workspace, ledger.scorers, ledger.totals
     stores = workspace.database.exists() or bool(no_data and ledger.config.alerts.channels)
     with workspace.write() if stores else workspace.read() as con:
-        note_folder(con, scorers.standard)
+        save_folder(con, scorers.standard)
         totals.findings |= findings_to_report(con, ledger.standard)
         counts = run_counts(con, ledger.standard, ledger.run)
         criteria = {

@@ -11,7 +11,7 @@ from agent_dlc.activities.observe.batches import Batch
 from agent_dlc.render.blocks import counted
 from agent_dlc.store import Connection, Workspace, retention
 from agent_dlc.store.fragments import Row
-from agent_dlc.store.tombstones import PRUNED, buried, has_pruned
+from agent_dlc.store.tombstones import PRUNED, has_pruned, pruned_times
 from agent_dlc.store.workspace import stored_time
 from agent_dlc.traces import Fragment, Session, assemble
 from agent_dlc.traces.names import TraceSettings
@@ -27,9 +27,9 @@ def leave_out_pruned(
     every = [*batch.sessions, *unsettled]
     with workspace.read() as con:
         gone = _pruned(con, every)
-        traces = buried(con, "trace", (part.trace for part in batch.fragments))
-        records = buried(con, "record", (held.id for held in batch.held))
-        ended = buried(con, "session", (result.session for result in batch.results))
+        traces = pruned_times(con, "trace", (part.trace for part in batch.fragments))
+        records = pruned_times(con, "record", (held.id for held in batch.held))
+        ended = pruned_times(con, "session", (result.session for result in batch.results))
         suspects = batch.held if batch.held and has_pruned(con) else ()
         named = {held.id for held in suspects if held.record and _names_pruned(con, held.record)}
     batch.fragments = [part for part in batch.fragments if part.trace not in traces]
@@ -66,20 +66,22 @@ def unpruned(con: Connection, fragments: Sequence[Row], names: TraceSettings) ->
     ]
     gone = {built[at].session for at in _pruned(con, built)}
     traces = {part.trace for part in fragments if (part.session or part.trace) in gone}
-    traces |= buried(con, "trace", (part.trace for part in fragments)).keys()
+    traces |= pruned_times(con, "trace", (part.trace for part in fragments)).keys()
     return [part for part in fragments if part.trace not in traces]
 
 
 def _names_pruned(con: Connection, record: str) -> bool:
     words = {*_WORD.findall(record), *record.split('"')}
     owners = retention.OWNER.findall(record)
-    return bool(buried(con, "user", words) or buried(con, "session", owners) or buried(con, "trace", owners))
+    return bool(
+        pruned_times(con, "user", words) or pruned_times(con, "session", owners) or pruned_times(con, "trace", owners)
+    )
 
 
 def _pruned(con: Connection, sessions: Sequence[Session]) -> set[int]:
     """One that started after the pruning is new, though its user has returned or its id is used again."""
-    by_id = buried(con, "session", (one.session for one in sessions))
-    by_user = buried(con, "user", (one.user for one in sessions if one.user))
+    by_id = pruned_times(con, "session", (one.session for one in sessions))
+    by_user = pruned_times(con, "user", (one.user for one in sessions if one.user))
 
     def covers(time: datetime | None, session: Session) -> bool:
         return time is not None and (session.started is None or stored_time(session.started) <= time)

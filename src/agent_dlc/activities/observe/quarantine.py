@@ -17,7 +17,7 @@ from agent_dlc.adapters.sources.base import Item
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.project import Project
 from agent_dlc.store.fragments import mark_pending, traces_of
-from agent_dlc.store.ingest import Held, Quarantined, held_ids, list_quarantine, load_held, unread_places
+from agent_dlc.store.ingest import Held, Quarantined, held_ids, list_quarantine, load_held, uncopied_locations
 from agent_dlc.traces import Record
 from agent_dlc.traces.records import unblocked
 
@@ -53,7 +53,7 @@ def _replay(project: Project, ledger: BatchWriter) -> None:
                 mark_pending(con, ledger.standard, traces_of(con, built))
     for name in sorted(sources):
         with project.workspace.read() as con:
-            places = unread_places(con, ledger.standard, name)
+            places = uncopied_locations(con, ledger.standard, name)
         for batch in batches(ledger.workers, _read_again(project, name, set(places)), name, Window(), places):
             store(ledger, batch)
     assemble_pending(ledger)

@@ -15,9 +15,16 @@ from agent_dlc.adapters.sources.base import Item
 from agent_dlc.errors import ServiceError
 from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.hashing import content_hash
-from agent_dlc.store.findings import new_tonight
+from agent_dlc.store.findings import record_new_features
 from agent_dlc.store.fragments import has_unassembled, save_fragments
-from agent_dlc.store.ingest import Quarantined, adopt_watches, copied_places, load_cursor, note_watch, unread_places
+from agent_dlc.store.ingest import (
+    Quarantined,
+    adopt_watches,
+    copied_locations,
+    load_cursor,
+    save_watch,
+    uncopied_locations,
+)
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +33,8 @@ def read_source(ledger: BatchWriter, source: Source, window: Window) -> None:
     """A window is a backfill: it neither uses the cursor nor moves it, and counts as no arrival."""
     with ledger.workspace.read() as con:
         cursor = load_cursor(con, ledger.standard, source.name) if window.is_open else {}
-        held = unread_places(con, ledger.standard, source.name)
-        copied = copied_places(con, ledger.standard, source.name)
+        held = uncopied_locations(con, ledger.standard, source.name)
+        copied = copied_locations(con, ledger.standard, source.name)
         # A stopped run may have moved the cursor past spans that it had yet to assemble.
         waits = cursor and has_unassembled(con, ledger.standard)
     if waits:
@@ -99,7 +106,7 @@ def _hashed(names: set[str]) -> set[str]:
 def begin_watch(ledger: BatchWriter) -> None:
     """Before anything is read, so that the night also counts the sessions of a watch that was stopped."""
     with ledger.workspace.write() as con:
-        note_watch(con, ledger.standard, ledger.run)
+        save_watch(con, ledger.standard, ledger.run)
 
 
 def end_watch(ledger: BatchWriter) -> None:
@@ -107,7 +114,7 @@ def end_watch(ledger: BatchWriter) -> None:
     gaps = list(own.gaps.values())
     carried = _Carried(own.records, _hashed(own.tests), own.quarantined, own.named, gaps, own.findings, own.newest)
     with ledger.workspace.write() as con:
-        note_watch(con, ledger.standard, ledger.run, msgspec.json.encode(carried).decode())
+        save_watch(con, ledger.standard, ledger.run, msgspec.json.encode(carried).decode())
 
 
 def count_watched(ledger: BatchWriter) -> None:
@@ -116,7 +123,7 @@ def count_watched(ledger: BatchWriter) -> None:
     with ledger.turn(), ledger.workspace.write() as con:
         sessions, watches = adopt_watches(con, ledger.standard, ledger.run)
         if sessions:  # The first night ends the learning, even if the watches left it nothing to read.
-            new_tonight(con, ledger.standard, ledger.run, ())
+            record_new_features(con, ledger.standard, ledger.run, ())
     totals = ledger.totals
     totals.tests = _hashed(totals.tests)
     totals.scored |= sessions

@@ -42,7 +42,7 @@ from agent_dlc.store.evaluations import (
     sessions_of,
 )
 from agent_dlc.store.retention import GONE
-from agent_dlc.store.reviews import promotions, standing_reviews
+from agent_dlc.store.reviews import active_reviews, promotions
 from agent_dlc.store.versions import terms_of
 
 __all__ = ["Decided", "Decision", "Grounds", "decide_and_record", "decision_of", "up_to_date"]
@@ -164,7 +164,7 @@ def _attempts(
 
 def _not_promoted(con: Connection, standard: Standard) -> Iterator[str]:
     promoted = {one.review for one in promotions(con, standard.name)}
-    for review in standing_reviews(con, standard.name):
+    for review in active_reviews(con, standard.name):
         if review.action == "confirm" and review.number not in promoted:
             yield f"the confirmed finding {review.finding} is not a regression case yet: run `dlc feedback`"
 

@@ -22,9 +22,9 @@ from agent_dlc.store.evaluations import (
     Evaluation,
     Run,
     Versions,
+    earlier_evaluations,
     evaluations,
     failed_runs,
-    forerunners,
     runs_of,
     sharing_runs,
 )
@@ -116,7 +116,7 @@ def _built_since(con: Connection, evaluation: Evaluation) -> bool:
 
 def earlier_failures(con: Connection, scorers: Scorers, evaluation: Evaluation, runs: Sequence[Run]) -> Iterator[str]:
     """A hard failure stands until the agent or that scorer changes, however often the agent is run again."""
-    others = {one.id: one for one in (*forerunners(con, evaluation.id), *evaluations(con, evaluation.standard))}
+    others = {one.id: one for one in (*earlier_evaluations(con, evaluation.id), *evaluations(con, evaluation.standard))}
     others.pop(evaluation.id)
     for scorer in (one for one in scorers.all if one.criterion.tier == "hard"):
         for name, sessions in failed_runs(con, list(others), [scorer.version, scorer.version_without_data]).items():
@@ -132,7 +132,9 @@ def earlier_failures(con: Connection, scorers: Scorers, evaluation: Evaluation, 
 
 def failure_before(con: Connection, evaluation: Evaluation) -> Iterator[str]:
     """Any edit makes a new agent version, so the decision says what the one before it broke."""
-    earlier = [one for one in forerunners(con, evaluation.id) if one.versions.agent != evaluation.versions.agent]
+    earlier = [
+        one for one in earlier_evaluations(con, evaluation.id) if one.versions.agent != evaluation.versions.agent
+    ]
     for other in (one for one in earlier if one.versions.agent == earlier[-1].versions.agent):
         hard = {one.id for one in terms_of(con, other.versions.standard).criteria if one.tier == "hard"}
         runs = runs_of(con, other.id)
@@ -194,7 +196,7 @@ def relaxed_criteria(con: Connection, terms: Terms, evaluation: Evaluation, runs
 
 def relaxed_after_failing(con: Connection, terms: Terms, evaluation: Evaluation) -> Iterator[str]:
     """New runs may ship under a looser standard, but the decision says that this agent had missed the stricter one."""
-    for earlier in forerunners(con, evaluation.id):
+    for earlier in earlier_evaluations(con, evaluation.id):
         if earlier.versions.agent == evaluation.versions.agent:
             strict = terms_of(con, earlier.versions.standard)
             changes = [*loosened(strict, terms), *_removed(earlier, evaluation)]

@@ -18,12 +18,12 @@ from agent_dlc.stats.rates import wilson
 from agent_dlc.store.drift import (
     Accepted,
     accepted_baselines,
-    night_sums,
+    daily_sums,
+    example_sessions,
     released_evaluation,
     reruns,
     save_accepted,
-    showing,
-    sum_nights,
+    update_daily_sums,
 )
 from agent_dlc.store.workspace import stored_time
 
@@ -33,7 +33,7 @@ __all__ = ["Baseline", "Drift", "Night", "accept", "baseline", "detect", "series
 def series(project: Project, standard: str, intent: str | None = None) -> list[Night]:
     """Pass rates, oldest first, as of the last `detect`. It only reads."""
     with project.workspace.read() as con:
-        sums = [row for row in night_sums(con, standard) if intent in (None, row.intent)]
+        sums = [row for row in daily_sums(con, standard) if intent in (None, row.intent)]
     history = DailyHistory(sums, stored_time().date())
     output, behavior = (_rates(history, axis, rules(project.config.drift)["fail"]) for axis in ("output", "behavior"))
     nights, last = [], dict[str, str]()
@@ -78,8 +78,8 @@ def detect(project: Project, scorers: Scorers) -> list[Drift]:
         return []
     standard, settings = scorers.standard.name, project.config.drift
     with project.workspace.write() as con:
-        sum_nights(con, scorers)
-        sums = comparable(night_sums(con, standard))
+        update_daily_sums(con, scorers)
+        sums = comparable(daily_sums(con, standard))
         accepted = {one.key: one.since for one in accepted_baselines(con, standard)}
         tests = reruns(con, standard, released_evaluation(con, standard))
     judged = {one.id: not one.check.deterministic for one in scorers.all}
@@ -89,7 +89,7 @@ def detect(project: Project, scorers: Scorers) -> list[Drift]:
     examples = {}
     if standing:
         with project.workspace.read() as con:
-            examples = showing(con, scorers, {*history.nights[-2:], *(shift.since for shift in standing)})
+            examples = example_sessions(con, scorers, {*history.nights[-2:], *(shift.since for shift in standing)})
 
     found = []
     for shift in standing:

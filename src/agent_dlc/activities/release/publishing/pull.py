@@ -30,7 +30,7 @@ from agent_dlc.standard.loading import add_lines
 from agent_dlc.store import Workspace
 from agent_dlc.store.decisions import Stop, is_published, live_decision, save_published, stopped_intents
 from agent_dlc.store.evaluations import save_evaluation
-from agent_dlc.store.findings import note_folder
+from agent_dlc.store.findings import save_folder
 from agent_dlc.store.versions import save_standard
 
 log = logging.getLogger(__name__)
@@ -123,7 +123,7 @@ def _install(workspace: Workspace, objects: ObjectStore, pointer: Pointer, stops
         run.verdicts, run.caveat = stated.verdicts, stated.caveat
     with workspace.write() as con:
         save_standard(con, replace(standard, folder=link))
-        note_folder(con, standard)
+        save_folder(con, standard)
         save_evaluation(
             con, contents.evaluation, runs, {one.id: one.version for one in scorers.all}, content_hash(name)
         )
