@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)([mhHdDwW])")
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) *([mhHdDwW])")
 _UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 _MAX_SECONDS = 1000 * 365 * 86400
 """Any duration can be subtracted from today without leaving the calendar."""
@@ -11,7 +11,7 @@ _MAX_SECONDS = 1000 * 365 * 86400
 
 def parse_duration(text: str) -> timedelta | None:
     """None if the text is not a duration. A capital `M` is not accepted, since it often means months."""
-    if not (match := _DURATION.fullmatch(text.replace(" ", ""))):
+    if not (match := _DURATION.fullmatch(text.strip())):
         return None
     seconds = float(match[1]) * _UNIT_SECONDS[match[2].lower()]
     return timedelta(seconds=seconds) if seconds <= _MAX_SECONDS else None
