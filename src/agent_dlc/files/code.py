@@ -20,7 +20,7 @@ _data: dict[tuple[Path, str], str] = {}
 
 
 def load_function(target: str, root: Path, data: str = "") -> Callable[..., Any]:
-    """As its source stands now, in that folder. Functions of one unchanged module share it.
+    """Loads the function from its current source in `root`. A module that is unchanged is not loaded again.
 
     `data` is a version of the files that it reads, since a module may keep what it read.
     """

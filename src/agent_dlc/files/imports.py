@@ -63,7 +63,7 @@ class PythonFile:
         )
 
     def folders(self, *bases: Path) -> list[Path]:
-        """Those that its strings may lead to, from the bases and from its own place."""
+        """The folders that its strings may name, relative to the bases or to its own folder."""
         found = {*bases, *self.path.parents[:_NESTING]}
         return sorted(found | folders_named(self.strings, found))
 

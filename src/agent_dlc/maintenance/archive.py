@@ -29,7 +29,7 @@ _FILES = "workspace/"
 class Member(msgspec.Struct):
     sha256: str
     modified: float
-    """A stopped evaluation goes on only if its journal is recent."""
+    """Kept because an interrupted evaluation resumes only if its journal is recent."""
 
 
 class VersionedBackup(msgspec.Struct):
@@ -87,7 +87,7 @@ def _extract(zipped: ZipFile, name: str, member: Member, folder: Path) -> None:
 
 
 def _copy(source: IO[bytes], target: IO[bytes]) -> str:
-    """Gives the checksum of what was copied, since the source may be growing."""
+    """Returns the checksum of what was copied, since the source may be growing."""
     checksum = hashlib.sha256()
     while chunk := source.read(1 << 20):
         checksum.update(chunk)
@@ -114,7 +114,7 @@ class Backups:
     def at(cls, project: Project, where: str | None) -> "Backups":
         if where is not None:
             if not where.strip():
-                raise InputError("the place of the backups is blank. Give a folder or s3://BUCKET/PREFIX")
+                raise InputError("the location of the backups is blank. Give a folder or s3://BUCKET/PREFIX")
             return cls(open_object_store(where))
         if (storage := project.storage()) is None:
             raise InputError("give a folder or s3://BUCKET/PREFIX, or set `storage` in dlc.yaml")
@@ -135,7 +135,7 @@ class Backups:
 
 
 def is_content(name: str) -> bool:
-    """Of the names at the top of a workspace: all but locks, drafts, scratch and what was set aside."""
+    """Whether a top-level name in a workspace is data: not a lock, a draft, scratch or a replaced workspace."""
     return not (name.startswith(".") or name.endswith(".lock") or name in _NOT_CONTENT)
 
 
@@ -144,7 +144,7 @@ def scratch(workspace: Workspace) -> Iterator[Path]:
     """A folder as private as the workspace, and on its disk. One backup or restore has it at a time."""
     with file_lock(workspace.create() / "backup.lock"):
         folder = workspace.folder / ".backup"
-        shutil.rmtree(folder, ignore_errors=True)  # What a killed one left.
+        shutil.rmtree(folder, ignore_errors=True)  # Left by a killed backup or restore.
         folder.mkdir(mode=0o700)
         try:
             yield folder

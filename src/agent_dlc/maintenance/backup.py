@@ -32,7 +32,7 @@ def backup(project: Project, destination: str | None = None) -> BackedUp:
     _check(backups.uri, workspace)
     with scratch(workspace) as folder:
         created = datetime.now(UTC)
-        # The store first: a ticket's file without its row is found again, and a row without its file is not.
+        # Copy the store first: a ticket's file without its row can be recovered, but not a row without its file.
         store = copy_store(workspace, folder / "store").database
         archive = folder / "backup.zip"
         pack(archive, {store.name: store, **_other_files(workspace)}, created)

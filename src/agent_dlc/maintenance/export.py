@@ -27,7 +27,7 @@ def export_parquet(workspace: Workspace, destination: str, *, text: bool = False
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
-    # An earlier export stays whole until this one is.
+    # An earlier export is replaced only once this one is complete.
     with TemporaryDirectory(dir=folder, prefix=".export-") as scratch:
         with workspace.read() as con:
             rows = {view: write_view(con, view, Path(scratch, f"{view}.parquet"), text=text) for view in views(con)}

@@ -44,7 +44,7 @@ def prune(project: Project, older_than: str | None = None, user: str | None = No
     workspace = project.workspace
     if not workspace.folder.is_dir():
         raise InputError(f"there is no workspace at {workspace.folder}, so nothing was pruned")
-    # A batch that Observe is scoring would be stored after we had looked.
+    # Without this lock, a batch that Observe is scoring could be stored after the selection, and survive.
     with file_lock(workspace.folder / "observe.lock"):
         stopped = sum(_prune_journal(path, before, user, dry_run) for path in workspace.folder.glob("running/*.jsonl"))
         with workspace.read() if dry_run else workspace.write() as con:
@@ -55,7 +55,7 @@ def prune(project: Project, older_than: str | None = None, user: str | None = No
         # Even if nothing was found: an earlier call may have been stopped before this step.
         if not dry_run:
             retention.compact(workspace)
-            # A reply quotes its session, and does not say which that was.
+            # Cached judge replies quote sessions without naming them, so the whole cache is deleted.
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(workspace.folder / JUDGE_CACHE)
     sessions, traces, records = map(len, (selected.sessions, selected.traces, selected.records))
@@ -66,7 +66,7 @@ def _cutoff(age: str | None) -> datetime:
     if age is None:
         raise InputError("say what to prune: --older-than 90d, --user ID, or `retention: 90d` in dlc.yaml")
     span = age.replace(" ", "").lower()
-    # `6m` may well mean months, and what is deleted cannot be had back.
+    # `6m` may well mean months, and deleting cannot be undone.
     if span.endswith("m") or (length := parse_duration(span)) is None:
         raise InputError(f"{age!r} is not a retention period. Write hours, days or weeks: 12h, 90d, 26w")
     return datetime.now(UTC) - length
@@ -84,7 +84,7 @@ def _of_user(project: Project, con: Connection, user: str) -> retention.PruneSet
 
 
 def _prune_journal(path: Path, before: datetime | None, user: str | None, dry_run: bool) -> int:
-    """Gives the number of runs that go."""
+    """Returns the number of runs deleted."""
     if before and path.stat().st_mtime >= before.timestamp():
         return 0
     with path.open("r+b") as file:

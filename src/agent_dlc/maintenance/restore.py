@@ -52,7 +52,7 @@ def restore(project: Project, source: str | None = None, *, replace: bool = Fals
         created = _stage(objects, keys, staged)
         with ExitStack() as locks:
             _keep_activities_out(workspace, locks)
-            if not replace and holds_data(workspace):  # It has filled during the download.
+            if not replace and holds_data(workspace):  # A run wrote to it during the download.
                 return _occupied(workspace, if_empty)
             stopped = _keep_stops(workspace, staged)
             with closed(workspace):
@@ -109,7 +109,7 @@ def _stage(objects: ObjectStore, keys: list[str], staged: Workspace) -> datetime
         except (InputError, ServiceError) as error:
             raise InputError(str(error).replace(str(staged.folder), f"in {called}")) from None
     except InputError as error:
-        # Never taken unasked: it lacks reviews and stopped rollouts that the newest has.
+        # Never fall back to an older backup: it lacks reviews and stopped rollouts that the newest has.
         earlier = f". The backup before it is {objects.uri(keys[-2])}" if keys[1:] else ""
         raise InputError(f"{error}. Nothing was restored{earlier}") from None
     os.sync()
@@ -117,7 +117,7 @@ def _stage(objects: ObjectStore, keys: list[str], staged: Workspace) -> datetime
 
 
 def _keep_activities_out(workspace: Workspace, locks: ExitStack) -> None:
-    """One that is under way would write what it knows of the old store into the new."""
+    """Takes every activity's lock. A running one would write state from the old store into the new."""
     for path in (*workspace.folder.glob("*.lock"), *workspace.folder.glob("running/*.jsonl")):
         if path.name not in _STORE_LOCKS and not try_lock(locks.enter_context(path.open("a"))):
             raise ServiceError(f"a run is using the workspace ({path.name}); restore when it has ended")

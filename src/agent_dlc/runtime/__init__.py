@@ -1,1 +1,1 @@
-"""What any activity needs to run: the project, workers, locks, retries, atomic writes and exit codes."""
+"""What any activity needs to run: the project, workers, locks, atomic writes, durations and exit codes."""

@@ -1,4 +1,4 @@
-"""Content hashes: the versions and ids that make a repeated step harmless."""
+"""Content hashes, used as versions and ids so that repeating a step stores nothing twice."""
 
 import hashlib
 from pathlib import Path
@@ -8,7 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 canonical = msgspec.json.Encoder(order="deterministic").encode
 checksum = xxh3_64_hexdigest
-"""Tells copies of bulky records apart. It is not proof against forgery, so no approval rests on it."""
+"""A fast hash to find duplicates among large records. It is not cryptographic, so never use it for approvals."""
 
 
 def digest(content: bytes) -> str:

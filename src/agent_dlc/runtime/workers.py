@@ -1,4 +1,4 @@
-"""Reading and scoring in other processes. Workers get all that they need, and only the caller writes."""
+"""Reading and scoring in other processes. Workers never open the store; only the caller writes."""
 
 import gc
 import os
@@ -30,12 +30,17 @@ from agent_dlc.runtime.hashing import digest
 Chunk = TypeVar("Chunk")
 Output = TypeVar("Output")
 
+DEFAULT_MAX_PROCESSES = 4
+START_BYTES = 8 * 2**20
+"""Less input than this is scored faster than a worker process starts."""
+CHUNKS_PER_WORKER = 16
+"""Enough queued chunks to keep a worker busy while the caller stores a batch."""
 _LIMIT_PREFIX = "DLC_LIMIT_"
 
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """In another process, its scorers have no judges."""
+    """What a worker needs to score sessions. In a worker process the scorers have no judges."""
 
     scorers: Scorers
     config: Config
@@ -69,7 +74,7 @@ def engine_version() -> str:
 
 @lru_cache(maxsize=1)
 def _unpacked(packed: PackedContext) -> WorkerContext:
-    """Refuses other code than the caller's, under whose version its verdicts would be stored."""
+    """Refuses to run different code from the caller's, since verdicts are stored under the caller's version."""
     if packed.engine != engine_version():
         raise ServiceError("a worker has another version of agent-dlc: install this one on it")
     for name in [name for name in os.environ if name.startswith(_LIMIT_PREFIX)]:
@@ -81,13 +86,11 @@ def _unpacked(packed: PackedContext) -> WorkerContext:
     return WorkerContext(scorers, config)
 
 
-# Processes on this machine. loky, unlike the standard pool, neither forks our threads nor runs the caller's script.
-
-DEFAULT_MAX_PROCESSES = 4
-
-
 class LocalPool:
-    """Parcels travel as files. A pipe takes 64 KB at a time, and each time waits for this busy process's GIL."""
+    """Worker processes on this machine. Unlike the standard pool, loky neither forks nor runs the caller's script.
+
+    Chunks are passed as files: a pipe takes 64 KB at a time, and each time waits for this busy process's GIL.
+    """
 
     def __init__(self, width: int) -> None:
         self.width, self._folder, self._numbers = width, Path(mkdtemp(prefix="dlc-")), count()
@@ -151,15 +154,6 @@ def _init_worker(parent: int, folder: Path) -> None:
     threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
-# Spreads reading and scoring over processes. They are given all that they need, and only the caller writes.
-
-
-START_BYTES = 8 * 2**20
-"""Less than this is done sooner than a process starts."""
-CHUNKS_PER_WORKER = 16
-"""Parcels for each worker: enough to keep it busy while the caller stores a batch."""
-
-
 class WorkerPool(Protocol):
     width: int
 
@@ -171,7 +165,7 @@ _cluster: ContextVar[WorkerPool | None] = ContextVar("cluster", default=None)
 
 @contextmanager
 def on_cluster(pool: WorkerPool) -> Iterator[None]:
-    """All work within goes there, however little it is."""
+    """Sends all work inside the block to this pool, however little there is."""
     token = _cluster.set(pool)
     try:
         yield
@@ -190,7 +184,7 @@ class Workers:
     def map(
         self, work: Callable[[WorkerContext, Chunk], Output], chunks: Iterable[Chunk], size: Callable[[Chunk], int]
     ) -> Iterator[Output]:
-        """In order, and only a few parcels ahead. `size` is in bytes, and one of size 0 is done here."""
+        """Yields results in order, reading only a few chunks ahead. `size` is in bytes; size 0 runs in this process."""
         waiting: deque[Future[Output]] = deque()
         try:
             for chunk in chunks:
@@ -208,7 +202,7 @@ class Workers:
             raise ServiceError("a worker process died, perhaps for lack of memory. Run it again") from None
 
     def _pool(self, size: int, waiting: Iterable[Future[Any]]) -> WorkerPool | None:
-        """This process works too when the others have enough, which spares a share of the parcels their journey."""
+        """None means this process: while the input is small, or when the workers' queues are full."""
         self._seen += size
         if self._cluster or self._seen <= START_BYTES or not self._local:
             return self._cluster
@@ -222,7 +216,6 @@ class Workers:
 
     @cached_property
     def _local(self) -> WorkerPool | None:
-
         return local_pool(self.context.config.workers.processes)
 
     @cached_property

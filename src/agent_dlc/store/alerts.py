@@ -9,7 +9,7 @@ import msgspec
 from agent_dlc.config.services import Severity
 from agent_dlc.store.workspace import Connection, among, append, listed, stored_time
 
-# Alerts. Each is stored with the verdicts behind it, and waits there until a run reports it.
+# An alert is stored with the verdicts that caused it, and waits until an Observe run reports it.
 
 Kind = Literal["hard", "error", "no_data", "drift", "stop"]
 _EXAMPLES = 3
@@ -24,7 +24,7 @@ class Alert(msgspec.Struct):
     examples: list[str] = []
     """The ids of a few of those sessions."""
     key: str | None = None
-    """This and what follows are of a change in a rate or a figure. A stop has `key` and `says`."""
+    """This and the following fields describe drift. An alert of a stopped rollout has only `key` and `says`."""
     measure: str | None = None
     since: Any = None
     before: Any = None
@@ -32,7 +32,7 @@ class Alert(msgspec.Struct):
     cause: Any = None
     says: str | None = None
     watched: bool = False
-    """A watch has sent it already."""
+    """Whether a watch run has already sent it."""
 
 
 class Trigger(msgspec.Struct):
@@ -59,13 +59,13 @@ def raise_alerts(con: Connection, standard: str, triggers: Sequence[Trigger]) ->
 
 
 def rename_sessions(con: Connection, standard: str, names: Mapping[str, str]) -> None:
-    """What a trace raised before its session's id arrived is not raised again under that id."""
+    """Moves alerts from a trace's id to its session's id, which arrived later, so they are not raised twice."""
     for old, new in names.items():
         con.execute("UPDATE alerts SET session = ? WHERE standard = ? AND session = ?", [new, standard, old])
 
 
 def findings_to_report(con: Connection, standard: str) -> set[str]:
-    """Those behind an alert that is still to be reported. Another run, stopped or running, may have raised it."""
+    """The findings with an unreported alert, which another run, stopped or running, may have raised."""
     query = """SELECT DISTINCT finding FROM alerts JOIN finding_sessions USING (session)
         JOIN findings ON id = finding AND findings.standard = alerts.standard AND findings.criterion = alerts.criterion
         WHERE alerts.standard = ? AND alerts.kind = 'hard' AND reported IS NULL"""
@@ -122,7 +122,7 @@ def enqueue(con: Connection, standard: str, channel: str, notice: Notice) -> Non
 
 
 def unsent(con: Connection, standard: str, channel: str) -> list[tuple[str, Notice]]:
-    """Those of a silenced alert wait."""
+    """The channel's queued messages, except those of silenced alerts."""
     query = """SELECT id::VARCHAR, notice FROM outbox WHERE standard = ? AND channel = ? ORDER BY queued"""
     quiet = silences(con, standard)
     rows = con.execute(query, [standard, channel]).fetchall()
@@ -135,7 +135,7 @@ def mark_sent(con: Connection, message: str) -> None:
 
 
 def drop_pruned_examples(con: Connection) -> None:
-    """Only the ids of stored sessions stay. One that was masked or cut short cannot be traced, so it goes."""
+    """Removes pruned sessions' ids from messages. A masked or truncated id cannot be matched, so it goes too."""
     for table in ("notices", "outbox"):
         for row, text in con.execute(
             f"SELECT rowid, notice FROM {table} WHERE contains(notice, ?)", [EXAMPLES]

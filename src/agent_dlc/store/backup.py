@@ -24,13 +24,13 @@ def wal_path(workspace: Workspace) -> Path:
 
 @contextmanager
 def closed(workspace: Workspace) -> Iterator[None]:
-    """No command has the store open within, in this process or another."""
+    """Keeps every command, in this process or another, from opening the store during the block."""
     with file_lock(workspace.create() / "store.lock"):
         yield
 
 
 def copy_store(workspace: Workspace, folder: Path) -> Workspace:
-    """As of one commit, in one file. Others wait only while its bytes are copied."""
+    """A consistent copy in one file. Other commands wait only while the bytes are copied."""
     copy = Workspace(folder)
     copy.create()
     with closed(workspace), workspace.database.open("rb") as source, copy.database.open("wb") as target:
@@ -47,7 +47,7 @@ def copy_store(workspace: Workspace, folder: Path) -> Workspace:
 
 
 def holds_data(workspace: Workspace) -> bool:
-    """A store that was only opened holds none. One that cannot be read may hold any."""
+    """False for a store that was only ever opened. True for an unreadable one, which may hold anything."""
     if not workspace.database.exists():
         return False
     try:
@@ -70,5 +70,5 @@ def readable_stops(workspace: Workspace) -> dict[str, list[Stop]] | None:
 
 @retry(retry=retry_if_exception_type(OSError), stop=stop_after_delay(10), wait=wait_fixed(0.2), reraise=True)
 def _keep_writers_out(descriptor: int) -> None:
-    """DuckDB's own lock, which a user's shell heeds too."""
+    """Takes DuckDB's own lock (a POSIX record lock, not ours), which a user's DuckDB shell also respects."""
     fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -10,8 +10,6 @@ from msgspec.structs import replace
 from agent_dlc.store.evaluations import Versions
 from agent_dlc.store.workspace import Connection, append, stored_time
 
-# Release decisions. They are only ever added.
-
 Outcome = Literal["release", "partial", "blocked", "inconclusive"]
 
 
@@ -64,7 +62,7 @@ class Decision(msgspec.Struct, kw_only=True):
 
 
 def save_decision(con: Connection, decision: Decision, at: datetime | None = None) -> None:
-    """Unless it only repeats the standard's latest."""
+    """Does nothing if the decision repeats the standard's latest."""
     if [latest.id for latest in decisions(con, decision.standard)[-1:]] != [decision.id]:
         row = [decision.id, decision.standard, decision.evaluation, stored_time(at)]
         con.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", [*row, msgspec.json.encode(decision).decode()])
@@ -121,7 +119,7 @@ def stopped_among(stops: Iterable[Stop], decision: str, agent: str, intents: Col
 
 
 def restarted(stops: Iterable[Stop], decision: str, agent: str) -> list[Stop]:
-    """With those lifted that the decision takes over from others. Its own stay."""
+    """The stops, with those that this decision inherits from other decisions lifted. Its own stay in force."""
     return [
         stop._replace(lifted=True) if stop.decision != decision and stop.holds_for(decision, agent) else stop
         for stop in stops
@@ -129,7 +127,7 @@ def restarted(stops: Iterable[Stop], decision: str, agent: str) -> list[Stop]:
 
 
 def merged(stops: Iterable[Stop]) -> list[Stop]:
-    """Each once, with all that any of its copies knows. Neither a stop nor its lifting is ever taken back."""
+    """Merges duplicates, keeping what any copy knows. Neither a stop nor its lifting is ever undone."""
     found: dict[tuple[str, str], Stop] = {}
     for stop in stops:
         known = found.get(key := (stop.decision, stop.intent), stop)
@@ -157,7 +155,7 @@ def stopped_intents(con: Connection, decision: Decision) -> set[str]:
 
 
 def with_stops(con: Connection, decision: Decision) -> Decision:
-    """The decision as a router must now read it."""
+    """The decision with its stopped rollouts applied, as a router must read it."""
     stopped = {name: replace(decision.intents[name], traffic=0.0) for name in stopped_intents(con, decision)}
     return replace(decision, intents=decision.intents | stopped)
 

@@ -20,7 +20,7 @@ _DATED = """dated AS (
     ) USING (session) WHERE standard = $standard AND settled
 )"""
 
-# One row a session and thing measured. A judge's verdict stands for the sessions that its sample left out.
+# One row a session and thing measured. A judge's verdict is weighted to cover the sessions not sampled.
 _VALUES = f"""{_DATED},
 chosen AS MATERIALIZED (SELECT * FROM dated WHERE {among("night::VARCHAR", "nights")}),
 facts AS MATERIALIZED (
@@ -73,7 +73,7 @@ measured(night, intent, session, measure, name, weight, value) AS (
 
 
 class Sums(NamedTuple):
-    """Of one measure, over a night's sessions of one intent. Cost, tokens and latency are summed as logarithms."""
+    """Of one measure, over a day's sessions of one intent. Cost, tokens and latency are summed as logarithms."""
 
     night: date
     measure: str
@@ -88,7 +88,7 @@ class Sums(NamedTuple):
 
 
 def update_daily_sums(con: Connection, scorers: Scorers) -> None:
-    """Brings the sums up to date. The stamp leaves out a session's id, so that pruning changes no night."""
+    """Brings the sums up to date. The stamp leaves out a session's id, so that pruning changes no day."""
     standard = scorers.standard.name
     stamps = con.execute(
         f"""WITH {_DATED} SELECT night, $terms || sum(hash(draw, revision, scored, weight, awaits_judges))::VARCHAR
@@ -119,7 +119,7 @@ def daily_sums(con: Connection, standard: str) -> list[Sums]:
 def example_sessions(
     con: Connection, scorers: Scorers, nights: Collection[date]
 ) -> dict[tuple[str, str, str], list[str]]:
-    """By measure, intent and name: a few sessions of these nights that failed, cost most, or used the tool."""
+    """By measure, intent and name: a few sessions of these days that failed, cost most, or used the tool."""
     rows = con.execute(
         f"""WITH {_VALUES} SELECT measure, intent, name, list(session ORDER BY value DESC, night DESC, session)[:3]
         FROM measured WHERE weight > 0 AND NOT starts_with(session, '{PRUNED}')
@@ -138,7 +138,7 @@ def _terms(scorers: Scorers) -> dict[str, list[str]]:
 
 def _parameters(con: Connection, scorers: Scorers, nights: Collection[date]) -> dict[str, object]:
     these = {"standard": scorers.standard.name, "nights": listed(map(str, nights))}
-    # Found first by the narrow columns, so that the records of earlier nights are not unpacked.
+    # Filter on the small columns first, so that DuckDB does not decompress the records of earlier days.
     query = f"WITH {_DATED} SELECT min(least(first, scored)) FROM dated WHERE {among('night::VARCHAR', 'nights')}"
     ((first,),) = con.execute(query, these).fetchall()
     terms = {name: listed(criteria) for name, criteria in _terms(scorers).items()}

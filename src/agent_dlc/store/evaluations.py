@@ -85,9 +85,9 @@ class Run(msgspec.Struct):
 def save_evaluation(
     con: Connection, evaluation: Evaluation, runs: Sequence[Run], scorers: dict[str, str], folder: str
 ) -> None:
-    """One that is already stored only becomes the latest. `scorers` has each criterion's scorer version."""
+    """Saving a stored evaluation again only marks it as the latest. `scorers` has each criterion's scorer version."""
     now = stored_time()
-    # Pruned runs that are given again take the place of what is left of them.
+    # A pruned run that is evaluated again replaces its emptied row.
     pruned = "SELECT 1 FROM runs WHERE evaluation = ? AND starts_with(session, ?) LIMIT 1"
     if restored := con.execute(pruned, [evaluation.id, PRUNED]).fetchall():
         for table in ("runs", "run_verdicts"):
@@ -194,7 +194,7 @@ def earlier_evaluations(con: Connection, evaluation: str) -> list[Evaluation]:
 
 
 def sharing_runs(con: Connection, evaluation: str) -> list[Evaluation]:
-    """The forerunners that scored some run of this one."""
+    """The earlier evaluations that scored some run of this one."""
     query = (
         "SELECT DISTINCT evaluation FROM runs WHERE fingerprint IN (SELECT fingerprint FROM runs WHERE evaluation = ?)"
     )

@@ -162,7 +162,7 @@ def regroup(
     causes: Iterable[tuple[Cause, str]],
     kinds: Collection[Kind] = _FAILURES,
 ) -> set[str]:
-    """Makes these causes the only ones of these kinds for these sessions. Gives the findings that gained a session."""
+    """Replaces these sessions' causes of these kinds. Returns the findings that gained a session."""
     wanted = _memberships(con, standard, list(causes))
     theirs = f"""{among("session", "sessions")}
         AND finding IN (SELECT id FROM findings WHERE standard = $standard AND {among("kind", "kinds")})"""
@@ -221,10 +221,10 @@ def _finding(row: tuple[Any, ...]) -> Finding:
 
 
 def record_new_features(con: Connection, standard: str, run: datetime, features: Collection[str]) -> set[str]:
-    """Remembers them, and gives those that no earlier run saw. Until the first night is over, it only learns."""
+    """Stores the features, and returns those that no earlier run saw. During the first day it returns none."""
     now = stored_time(run)
     watching = con.execute("FROM watches WHERE standard = ? AND run = ?", [standard, now]).fetchall()
-    features = {*features} if watching else {"", *features}  # The empty one dates the first night.
+    features = {*features} if watching else {"", *features}  # The empty feature dates the first run.
     query = "SELECT feature, first FROM seen_features WHERE standard = ?"
     first: dict[str, datetime] = dict(con.execute(query, [standard]).fetchall())
     append(con, "seen_features", ((standard, feature, now) for feature in features - first.keys()))

@@ -52,10 +52,10 @@ def row_of(fragment: Fragment, keys: Sequence[str]) -> Row:
 
 
 def save_fragments(con: Connection, rows: Iterable[Row]) -> None:
-    """Keeps those that are new."""
+    """Stores the fragments that are not stored yet."""
     new = {row.id: row for row in rows}
     traces = {"traces": listed({row.trace for row in new.values()})}
-    # Found first by the narrow columns, so that the ids of other nights are not unpacked.
+    # Filter on the small columns first, so that DuckDB does not decompress the ids of other days.
     ((first,),) = con.execute(f"SELECT min(stored) FROM fragments WHERE {_OF_TRACES}", traces).fetchall()
     query = f"SELECT id FROM fragments WHERE stored >= $first AND {_OF_TRACES}"
     for (known,) in con.execute(query, traces | {"first": first}).fetchall() if first else ():
@@ -72,7 +72,7 @@ def mark_pending(con: Connection, standard: str, traces: Iterable[str], bounds: 
 
 
 def pending_traces(con: Connection, standard: str, now: datetime, limit: int) -> list[str]:
-    """Due ones with about `limit` fragments, in the order of reading, so that they lie close together on disk."""
+    """Traces that are due, about `limit` fragments in all. They are in the order read, so are close on disk."""
     query = """SELECT trace FROM pending_traces WHERE standard = ? AND (due IS NULL OR due <= ?)
         GROUP BY trace QUALIFY sum(sum(size)) OVER (ORDER BY min(rowid)) - sum(size) < ? ORDER BY min(rowid)"""
     return [trace for (trace,) in con.execute(query, [standard, stored_time(now), limit]).fetchall()]
@@ -114,7 +114,7 @@ def families_of(con: Connection, traces: Sequence[str]) -> list[Family]:
 
 
 def records_of(con: Connection, family: Family) -> dict[str, list[str]]:
-    """Its fragments, by trace. The times keep the records of other nights from being unpacked."""
+    """Its fragments, by trace. Filtering by time avoids decompressing the records of other days."""
     query = f"SELECT trace, record FROM fragments WHERE stored BETWEEN $first AND $last AND {_OF_TRACES}"
     given = {"traces": listed(family.traces), "first": family.first, "last": family.last}
     records: defaultdict[str, list[str]] = defaultdict(list)

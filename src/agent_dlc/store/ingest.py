@@ -45,7 +45,7 @@ def save_watch(con: Connection, standard: str, run: datetime, totals: str | None
 
 
 def adopt_watches(con: Connection, standard: str, run: datetime) -> tuple[set[str], list[str]]:
-    """Their verdicts become this run's. Gives the sessions, and each watch's totals."""
+    """Credits the watch runs' verdicts to this run. Returns their sessions, and each watch run's totals."""
     ours = {"standard": standard}
     sessions = con.execute(f"SELECT session FROM observed WHERE {_WATCHED}", ours).fetchall()
     for table in ("observed", "verdicts") if sessions else ():
@@ -88,7 +88,7 @@ class Held(msgspec.Struct, frozen=True):
 
 
 def quarantine(con: Connection, standard: str, items: Iterable[Held]) -> list[Quarantined]:
-    """Gives those that were not there before."""
+    """Returns the items that were not in quarantine before."""
     new = {held.id: held for held in items}
     query = f"SELECT id FROM quarantine WHERE standard = $standard AND {among('id', 'ids')}"
     for (known,) in con.execute(query, {"standard": standard, "ids": listed(new)}).fetchall():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from agent_dlc.store.tombstones import PRUNED
 from agent_dlc.store.workspace import Connection, among, listed, stored_time
 
-# Stored production, for trying rules on. Pruned sessions are left out.
+# The queries for backtests leave out pruned sessions.
 
 
 def newest_records(con: Connection, standard: str, limit: int) -> list[tuple[str, bool]]:

@@ -63,7 +63,7 @@ def of_user(con: Connection, user: str, sessions: Collection[str], traces: Colle
     """`sessions` and `traces` are those that only their fragments show to be the user's."""
     named = _names(con, "SELECT session FROM sessions WHERE user_id = ?", user) | set(sessions)
     named |= _names(con, f"SELECT session FROM quarantine WHERE session IS NOT NULL AND {_USER} = ?", user)
-    # Whose a broken record is cannot be told, so one that names the user goes.
+    # An unreadable record has no known owner, so any that mentions the user is deleted.
     query = "SELECT id FROM quarantine WHERE session IS NULL AND regexp_matches(concat(record, ' ', reason), ?)"
     records = _names(con, query, rf"(^|[^\w-]){re.escape(user)}($|[^\w-])")
     runs = _names(con, f"SELECT evaluation || '/' || run FROM runs WHERE {_USER} = ?", user)
@@ -99,7 +99,7 @@ def erase(con: Connection, selected: PruneSet) -> None:
         con.execute(query, [selected.before])
     if selected.user is not None:
         add_tombstones(con, secret, "user", [selected.user])
-        # Kept, the case would be written to the standard's folder again.
+        # Otherwise the case would be written to the standard's folder again.
         con.execute(f"DELETE FROM promotions WHERE id {_AMONG}", [list(cases_from(con, selected))])
     _erase_sessions(con, selected.sessions)
     _erase_runs(con, list(selected.runs))
@@ -146,7 +146,7 @@ def _discard(database: Path) -> None:
 
 
 def _erase_sessions(con: Connection, sessions: Collection[str]) -> None:
-    """An id may name its user, so it goes too."""
+    """A session's id may identify its user, so it is replaced by an alias."""
     names = list(sessions)
     pairs = [names, [PRUNED + secrets.token_hex(8) for _ in names]]
     changes = {

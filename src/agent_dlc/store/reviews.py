@@ -34,7 +34,7 @@ class Review(msgspec.Struct):
 
 
 def add_review(con: Connection, review: Review) -> int:
-    """Gives its number."""
+    """Returns the review's number."""
     times = [stored_time(review.at), review.until and stored_time(review.until)]
     rows = con.execute(
         "INSERT INTO reviews SELECT coalesce(max(number), 0) + 1, ?, ?, ?, ?, ?, ?, ?, ? FROM reviews RETURNING number",
@@ -121,7 +121,7 @@ def promotions(con: Connection, standard: str) -> list[Promotion]:
 
 
 def promoted_cases(con: Connection, standard: str) -> list[Example]:
-    """The regression cases that stand, oldest first."""
+    """The regression cases whose review was not undone or overruled, oldest first."""
     records = {one.id: one.record for one in promotions(con, standard) if one.stands and one.file == REGRESSION}
     return [Example.model_validate(record) for record in records.values()]
 
@@ -177,5 +177,5 @@ def save_post(con: Connection, post: Post) -> None:
 
 
 def forget_post(con: Connection, post: Post) -> None:
-    """For one that certainly did not arrive."""
+    """Only for a post that certainly did not reach the tracker."""
     con.execute("DELETE FROM tickets WHERE tracker = ? AND id = ?", [post.tracker, post.id])

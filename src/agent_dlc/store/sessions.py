@@ -35,7 +35,7 @@ class Observed(msgspec.Struct):
     """By criterion."""
     settled: bool = True
     weight: float | None = None
-    """How many sessions its judges' verdicts stand for: 0 if it was left out, None until the sample is drawn."""
+    """The sampling weight of its judges' verdicts: 0 if it was left out, None until the sample is drawn."""
 
 
 def load_observed(con: Connection, standard: str, session: str) -> Observed | None:
@@ -66,7 +66,7 @@ def _load(con: Connection, which: str, standard: str, **values: object) -> list[
 def load_revisions(con: Connection, sessions: Collection[str]) -> dict[str, list[Revision]]:
     """Each stored session's revisions, oldest first."""
     these = {"sessions": listed(sessions)}
-    # Found first by the narrow columns, so that the records of earlier nights are not unpacked.
+    # Filter on the small columns first, so that DuckDB does not decompress the records of earlier days.
     ((first,),) = con.execute(f"SELECT min(stored) FROM sessions WHERE {_THESE}", these).fetchall()
     query = f"""SELECT session, record, revision, fingerprint FROM sessions
         WHERE stored >= $first AND {_THESE} ORDER BY revision"""
@@ -199,6 +199,6 @@ def load_results(con: Connection, sessions: Collection[str]) -> dict[str, list[L
 
 
 def save_results(con: Connection, results: Iterable[tuple[int, LateOutcome]]) -> None:
-    """Takes each with its position among its session's."""
+    """Each result comes with its position among the results of its session."""
     now = stored_time()
     append(con, "results", ((one.session, at, now, msgspec.json.encode(one).decode()) for at, one in results))

@@ -1,4 +1,4 @@
-"""What was pruned, remembered without its name so that reading a source again does not bring it back."""
+"""Tombstones: aliases of what was pruned, so that reading a source again does not bring it back."""
 
 import hmac
 from collections.abc import Iterable

@@ -46,7 +46,7 @@ def views(con: Connection) -> list[str]:
 
 
 def write_view(con: Connection, view: str, path: Path, *, text: bool) -> int:
-    """Gives the number of rows."""
+    """Returns the number of rows."""
     columns = "*" if text else f"COLUMNS(lambda name: name NOT IN {TEXT})"
     query = f"COPY (SELECT {columns} FROM analysis.{view}) TO ? (FORMAT parquet, COMPRESSION zstd)"
     return int(con.execute(query, [str(path.absolute())]).fetchall()[0][0])

@@ -17,11 +17,10 @@ from tenacity import retry, retry_if_exception_message, stop_after_delay, wait_f
 from agent_dlc.errors import InputError, ServiceError, refuse_newer_format
 from agent_dlc.runtime.locks import file_lock
 
-# Connections to a store's file. Starting DuckDB takes ten times as long as attaching a file, so engines are reused.
-
 Connection = duckdb.DuckDBPyConnection
 
 _idle: deque[Connection] = deque(maxlen=4)
+"""DuckDB engines kept for reuse: starting one takes ten times as long as attaching a file."""
 
 
 def engine(**settings: str) -> Connection:
@@ -48,7 +47,7 @@ def connect(database: Path, *, read_only: bool) -> Iterator[Connection]:
 
 
 def create(database: Path) -> None:
-    """An empty one. It appears whole, since DuckDB could never open a file that a kill or a full disk cut short."""
+    """Creates an empty store atomically, since DuckDB cannot open a file that a kill or a full disk cut short."""
     draft = database.with_suffix(".new")
     draft.unlink(missing_ok=True)
     con = _engine_for(database)
@@ -58,7 +57,7 @@ def create(database: Path) -> None:
     draft.replace(database)
 
 
-# A user's own DuckDB shell knows nothing of our lock.
+# Retried because a user's DuckDB shell may have the file open without taking our lock.
 @retry(
     retry=retry_if_exception_message(match="(?s).*Could not set lock"),
     stop=stop_after_delay(10),
@@ -66,12 +65,12 @@ def create(database: Path) -> None:
     reraise=True,
 )
 def attach(con: Connection, database: Path, name: str, *, read_only: bool = False) -> None:
-    """Our rows are wide. In DuckDB's own groups of 122,880, each append would write much of the last one again."""
+    """Uses small row groups: our rows are wide, and at the default of 122,880 each append rewrites much data."""
     con.execute(f"ATTACH {_quoted(database)} AS {name} (TYPE duckdb, READ_ONLY {read_only}, ROW_GROUP_SIZE 8192)")
 
 
 def _engine_for(database: Path) -> Connection:
-    """What a large query spills is as private as the store. An engine that has spilt cannot be moved."""
+    """Spill files stay in the private workspace. An engine that has spilled cannot change folder, so is dropped."""
     spill = f"{database}.tmp"
     with suppress(IndexError, duckdb.Error):
         return _idle.pop().execute(f"SET temp_directory = {_quoted(spill)}")
@@ -98,7 +97,7 @@ def format_of(con: duckdb.DuckDBPyConnection, workspace: Path) -> int:
 
 
 def migrate(con: duckdb.DuckDBPyConnection, current: int = 0) -> None:
-    """All that are due, or none."""
+    """Applies all pending migrations in one transaction."""
     if due := {number: path for number, path in MIGRATIONS.items() if number > current}:
         con.begin()
         con.execute("CREATE TABLE IF NOT EXISTS migrations (number INTEGER NOT NULL)")
@@ -107,8 +106,6 @@ def migrate(con: duckdb.DuckDBPyConnection, current: int = 0) -> None:
             con.execute(f"INSERT INTO migrations VALUES ({number})")
         con.commit()
 
-
-# Opening the store. DuckDB allows one writer or many readers, so each use is brief and under a file lock.
 
 _held: ContextVar[tuple["Workspace", Connection] | None] = ContextVar("held", default=None)
 

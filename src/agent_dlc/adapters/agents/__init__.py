@@ -24,7 +24,6 @@ __all__ = [
     "replaces_tools",
 ]
 
-# From the settings to an agent. Each kind is imported only when it is used, as their libraries are heavy.
 
 _OTLP_WAIT, _CLOUDWATCH_WAIT = 15, 180
 

@@ -54,7 +54,7 @@ class CloudWatchSpans(Inbox):
             query["nextToken"] = page["nextToken"]
 
     def _page(self, group: str, **query: Any) -> Any:
-        """None for a group that does not exist, as each layout leaves one unused."""
+        """None for a log group that does not exist. Depending on its setup, an agent uses only one of them."""
         try:
             with aws.calling(f"the agent's traces in {group}"):
                 return self._logs.filter_log_events(logGroupName=group, **query)

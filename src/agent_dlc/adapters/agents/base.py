@@ -23,7 +23,7 @@ class Context(dict[str, Any]):
 
 
 class AgentFault(Exception):
-    """The agent broke off. This costs one run, and is reported as what it was."""
+    """The agent crashed, timed out or sent an invalid reply. It ends one run, and `ended_by` says how."""
 
     def __init__(self, ended_by: str, message: str, steps: Iterable[Step] = ()) -> None:
         super().__init__(message)
@@ -101,7 +101,7 @@ class Call:
 
 class Adapter:
     def invoke(self, call: Call) -> Reply:
-        """Keeps the promises of `Agent.answer`."""
+        """Has the same timeout and raises the same errors as `Agent.answer`."""
         raise NotImplementedError
 
     def end(self, session: str) -> None:

@@ -150,7 +150,7 @@ def _joined(pieces: list[Any]) -> Any:
         "steps": steps,
         "missing": sorted({kind for reply in replies for kind in reply.missing}),
         "outcome": {key: value for reply in replies for key, value in reply.outcome.items()},
-        # Several could be parts or running totals.
+        # Several usages are ambiguous: they could be parts or running totals.
         "usage": usages[0] if len(usages) == 1 else None,
     }
 

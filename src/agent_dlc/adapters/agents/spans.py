@@ -53,7 +53,7 @@ class Inbox:
                     del self._traces[trace]
 
     def fetch(self, session: str, since: float) -> None:
-        """For a place that does not send spans by itself."""
+        """Polls for spans, where they are not pushed to us."""
 
     def traces(self, session: str) -> dict[str, list[Fragment]]:
         with self._lock:

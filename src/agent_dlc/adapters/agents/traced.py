@@ -45,7 +45,7 @@ def trajectory(traces: list[list[Fragment]], caller: str) -> TurnPath:
     missing = set(found.missing)
     if not all(trace.is_noise or _is_whole(trace, caller) for trace in map(Trace, traces)):
         missing.add("tools")
-    # Part of the tokens would pass a budget that the whole might miss.
+    # A partial token count could pass a budget that the full count would exceed.
     return TurnPath(steps, answer, missing, None if "tools" in missing else found.usage)
 
 
@@ -213,7 +213,7 @@ def _with_paths(session: Session, turns: list[_Turn], paths: dict[int, TurnPath]
 
 
 def _with_tokens(usage: Usage | None, turns: list[Usage | None]) -> Usage | None:
-    """Adds the figures that it lacks and that every turn has."""
+    """Fills in each token count that the usage lacks, if every turn has it."""
     if not all(turns):
         return usage
     figures = asdict(usage or Usage())

@@ -1,4 +1,4 @@
-"""What a folder and S3 have in common. A key is a relative path with `/`, and appears whole or not at all."""
+"""The interface of an object store. A key is a relative path with `/`, and every write is atomic."""
 
 from datetime import datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ class ObjectInfo(NamedTuple):
 class Stored(NamedTuple):
     content: bytes
     tag: str
-    """Names this content to `ObjectStore.swap`."""
+    """The version of this content (an ETag), to pass to `ObjectStore.swap`."""
 
 
 class Changed(ServiceError):

@@ -44,7 +44,7 @@ class S3Store:
         except AwsRefusal as refusal:
             if refusal.code not in _LOST_THE_RACE:
                 raise
-            # boto3 repeats a write whose answer was lost, and the repeat then loses to the first.
+            # boto3 retries a write whose response was lost, and the retry then conflicts with our own first write.
             if not (stored := self.read(key)) or stored.content != content:
                 raise Changed(f"{self.uri(key)} was changed meanwhile") from None
 
