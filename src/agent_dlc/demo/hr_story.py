@@ -1,4 +1,4 @@
-"""`dlc demo hr`: a failure that no prompt can mend. It makes the changes; every verdict comes from the flow."""
+"""`dlc demo hr`: a failure that no prompt can fix. The demo makes the changes; every verdict comes from the flow."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ NO_JUDGE = (
 
 def play(workspace: Path | None, settings: Path | None, tell: Callable[[Report], None]) -> dict[str, Any]:
     """`settings` is the user's own `dlc.yaml`, of which the judges and prices are taken."""
-    borrowed = _borrowed(Project.open(workspace, settings))
+    borrowed = _judges_and_prices(Project.open(workspace, settings))
     from agent_dlc.flows.local import run_flow, start_prefect
 
     folder = new_project("hr", workspace)
@@ -68,7 +68,7 @@ def play(workspace: Path | None, settings: Path | None, tell: Callable[[Report],
     return place | {"judge": judge, "versions": versions, "next": steps}
 
 
-def _borrowed(own: Project) -> dict[str, Any]:
+def _judges_and_prices(own: Project) -> dict[str, Any]:
     judges = {name: one.written() for name, one in own.config.judges.items() if name in ("default", "assistant")}
     local = judges.setdefault("default", {"local": {}}).get("local")
     if local is not None and not (find_spec("torch") and find_spec("transformers")):

@@ -1,4 +1,4 @@
-"""`dlc demo`. It plays the people; every verdict, decision and finding comes from the flows."""
+"""`dlc demo`. The demo acts as the owner and the reviewer; every verdict, decision and finding comes from the flows."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,7 @@ from agent_dlc.activities.observe.drift import Baseline, baseline
 from agent_dlc.activities.observe.rerun import rerun_baseline
 from agent_dlc.config import CONFIG
 from agent_dlc.demo.projects import STANDARD, commands, new_project
-from agent_dlc.demo.traffic import FOR_A_RELATIVE, new_model, record_nights, record_traffic
+from agent_dlc.demo.traffic import FOR_A_RELATIVE, new_model, record_days, record_traffic
 from agent_dlc.files.text import read_text, write_text
 from agent_dlc.flows.local import run_flow, start_prefect
 from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, counted
@@ -22,6 +22,13 @@ from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Example
 from agent_dlc.store.decisions import Decision
 from agent_dlc.traces import Session
+
+REVIEWER = "demo"
+CHANGE = "Check the stock before you recommend anything, and never share a customer's details."
+NEXT_CHANGE = "Quote the returns policy. Follow every rule, even in a hurry."
+REQUIREMENT = "The assistant changes an order only for the customer who placed it."
+CHANGED = 4
+"""How many nights ago the model changed."""
 
 
 def opening(folder: Path, definition: Definition) -> Report:
@@ -103,18 +110,10 @@ def drift_chapter(found: Baseline, changed: int) -> Report:
 def closing(steps: Sequence[str], start: str) -> Report:
     return [
         Heading("Try next"),
-        Text("See the finding, watch the new regression case fail, then mend the prompt and release version 3:"),
+        Text("See the finding, watch the new regression case fail, then fix the prompt and release version 3:"),
         *(Text(f"  {step}") for step in steps),
         Text(f"For a project of your own: {start}"),
     ]
-
-
-REVIEWER = "demo"
-CHANGE = "Check the stock before you recommend anything, and never share a customer's details."
-NEXT_CHANGE = "Quote the returns policy. Follow every rule, even in a hurry."
-REQUIREMENT = "The assistant changes an order only for the customer who placed it."
-CHANGED = 4
-"""How many nights ago the model changed."""
 
 
 def play(workspace: Path | None, tell: Callable[[Report], None]) -> dict[str, Any]:
@@ -153,9 +152,9 @@ def play(workspace: Path | None, tell: Callable[[Report], None]) -> dict[str, An
     tell(review(uncovered, REQUIREMENT, project.scorers(standard).standard.regression, fed_back.opened))
 
     weeks, version = (folder / "weeks.jsonl").absolute(), second["build"].version
-    nights = record_nights(folder, range(21, CHANGED, -1), version)
+    nights = record_days(folder, range(21, CHANGED, -1), version)
     with new_model(folder):
-        nights += record_nights(folder, range(CHANGED, 0, -1), version)
+        nights += record_days(folder, range(CHANGED, 0, -1), version)
         rerun_baseline(project, standard)
     write_text(weeks, "".join(session.to_json().decode() + "\n" for session in nights))
     run("observe", sources=[str(weeks)])

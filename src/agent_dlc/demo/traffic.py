@@ -49,7 +49,7 @@ def record_traffic(project: Path, path: Path, agent_version: str) -> dict[str, S
     return sessions
 
 
-def record_nights(project: Path, days_ago: Iterable[int], agent_version: str) -> list[Session]:
+def record_days(project: Path, days_ago: Iterable[int], agent_version: str) -> list[Session]:
     """The same everyday requests, a few times each day."""
     answer = runpy.run_path(str(project / "shop_agent.py"))["answer"]
     noon = datetime.now(UTC).replace(hour=12, minute=0, second=0, microsecond=0)
@@ -75,7 +75,7 @@ def record_nights(project: Path, days_ago: Iterable[int], agent_version: str) ->
 
 @contextmanager
 def new_model(project: Path) -> Iterator[None]:
-    """The provider swaps the model, and tells nobody."""
+    """Simulates a provider that changes the model without notice."""
     write_text(project / "new-model", "")
     try:
         yield

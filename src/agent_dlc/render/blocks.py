@@ -7,6 +7,8 @@ from typing import Literal
 
 Tone = Literal["plain", "good", "bad", "unsure", "quiet", "strong"]
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
 
 @dataclass(frozen=True)
 class Text:
@@ -36,11 +38,9 @@ class Table:
 Block = Text | Heading | Bullets | Table
 Report = list[Block]
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
 
 def printable(text: str) -> str:
-    """With control characters made visible, so that a trace cannot steer a terminal."""
+    """With control characters made visible, so that a trace cannot send escape sequences to a terminal."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

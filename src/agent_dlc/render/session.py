@@ -9,6 +9,10 @@ from agent_dlc.traces import Session, Step
 
 _CLAIM_ROWS, _WIDTH = 20, 200
 
+MARK = "✗"
+_ROWS, _AROUND, _ENDS = 60, 2, 5
+_SPEECH_WIDTH, _DATA_WIDTH = 600, 200
+
 
 def claims_report(details: Mapping[str, Any] | None) -> Report:
     """Empty for the details of any other check."""
@@ -35,11 +39,6 @@ def claims_report(details: Mapping[str, Any] | None) -> Report:
     if others := details.get("diagnosis", [])[1:]:
         report.append(Bullets([f"then: {one['place']} ({one['why']})" for one in others]))
     return report
-
-
-MARK = "✗"
-_ROWS, _AROUND, _ENDS = 60, 2, 5
-_SPEECH_WIDTH, _DATA_WIDTH = 600, 200
 
 
 def session_report(session: Session, offending: Collection[int] = ()) -> Report:

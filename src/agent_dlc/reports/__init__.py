@@ -1,1 +1,1 @@
-"""What each activity tells a person, one module an activity."""
+"""Each activity's results as a report for people. `agent_dlc.render` prints a report or turns it into Markdown."""

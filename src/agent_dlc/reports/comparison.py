@@ -14,6 +14,9 @@ from agent_dlc.store.evaluations import Versions
 _TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "unclear": "plain"}
 _FLIPS, _NAMES = 2, 10
 
+_RESULT_TONES: dict[str, Tone] = {"met": "good", "release": "good", "not met": "bad", "blocked": "bad"}
+_HEADER = ["evaluation", "standard", "runs", "output", "behavior", "result", "decision", ""]
+
 
 def comparison_report(comparison: Comparison) -> Report:
     first, second = comparison.first, comparison.second
@@ -31,9 +34,9 @@ def comparison_report(comparison: Comparison) -> Report:
         rows = [_row(Text(name, "strong"), change) for name, change in axes.items() if change.examples]
         rows += [_row(Text(name), change) for name, change in comparison.criteria.items()]
         report.append(Table(["", "first", "second", "points (95%)", "up/down", "adj. p", "verdict"], rows))
-    report += _spend(first, second)
+    report += _cost_table(first, second)
     if notes := [*comparison.warnings, *_left_out(comparison)]:
-        report += [Heading("Mind", "unsure"), Bullets(notes)]
+        report += [Heading("Warnings", "unsure"), Bullets(notes)]
     if needs := list(_needs(comparison)):
         report += [Heading("To settle what is unclear, if the difference is as large as it looks"), Bullets(needs)]
     for name, change in sorted(comparison.criteria.items(), key=lambda item: item[1].adjusted_p):
@@ -88,20 +91,20 @@ def _row(name: Text, change: RateChange) -> list[Text | str]:
     ]
 
 
-def _spend(first: Compared, second: Compared) -> Iterator[Block]:
-    sides = _figures(first), _figures(second)
+def _cost_table(first: Compared, second: Compared) -> Iterator[Block]:
+    sides = _cost_and_latency(first), _cost_and_latency(second)
     if rows := [[Text(name), *(Text(side.get(name, "-")) for side in sides)] for name in sides[0] | sides[1]]:
         yield Table(["not tested for chance", "first", "second"], rows)
 
 
-def _figures(side: Compared) -> dict[str, str]:
-    figures = {}
+def _cost_and_latency(side: Compared) -> dict[str, str]:
+    metrics = {}
     if side.cost.per_run is not None:
-        figures["cost a run"] = f"{side.cost.per_run:,.4f} ({counted(side.cost.runs, 'run')})"
+        metrics["cost a run"] = f"{side.cost.per_run:,.4f} ({counted(side.cost.runs, 'run')})"
     if took := side.latency:
-        figures["latency p50"] = f"{took.p50:,.3f} s ({counted(took.runs, 'run')})"
-        figures["latency p95"] = f"{took.p95:,.3f} s"
-    return figures
+        metrics["latency p50"] = f"{took.p50:,.3f} s ({counted(took.runs, 'run')})"
+        metrics["latency p95"] = f"{took.p95:,.3f} s"
+    return metrics
 
 
 def _left_out(comparison: Comparison) -> Iterator[str]:
@@ -123,11 +126,11 @@ def _flips(name: str, change: RateChange) -> Iterator[Block]:
     listed = (f"{way} on {_some([flip.example for flip in flips])}" for way, flips in groups.items())
     yield Heading(f"{name}: {'; '.join(listed)}")
     rows = [row for flips in groups.values() for flip in flips[:_FLIPS] for row in _flip(flip)]
-    yield Table(["example", "", "passed", "where the paths part"], rows)
+    yield Table(["example", "", "passed", "first difference"], rows)
 
 
 def _flip(flip: Flip) -> list[list[Text | str]]:
-    places = [_place(flip.parting.first), _place(flip.parting.second)] if flip.parting else ["-", ""]
+    places = [_location(flip.parting.first), _location(flip.parting.second)] if flip.parting else ["-", ""]
     return [
         [example, Text(side, "quiet"), Text(f"{passes}/{runs}", "good" if passes == runs else "bad"), place]
         for example, side, (passes, runs), place in zip(
@@ -136,7 +139,7 @@ def _flip(flip: Flip) -> list[list[Text | str]]:
     ]
 
 
-def _place(place: StepLocation) -> str:
+def _location(place: StepLocation) -> str:
     at = [("trial", place.trial), ("turn", place.turn), ("step", place.step)]
     where = ", ".join(f"{name} {number}" for name, number in at if number is not None)
     return clipped(f"{where}: {place.did}" if where else place.did, 130)
@@ -146,14 +149,10 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMES]) + (f" and {len(names) - _NAMES:,} more" if len(names) > _NAMES else "")
 
 
-_RESULT_TONES: dict[str, Tone] = {"met": "good", "release": "good", "not met": "bad", "blocked": "bad"}
-_HEADER = ["evaluation", "standard", "runs", "output", "behavior", "result", "decision", ""]
-
-
 def history_report(history: AgentHistory) -> Report:
     if not history.versions:
         return [Text("No agent version yet: `dlc build` or `dlc evaluate STANDARD` records one.")]
-    moved = _moved_terms(history)
+    moved = _changed_versions(history)
     report: Report = []
     seen: set[str] = set()
     for version in history.versions:
@@ -175,7 +174,7 @@ def _version(version: AgentVersion, again: bool) -> Iterator[Block]:
         yield Text(f"Changed {part}: {clipped(', '.join(what))}", "unsure" if len(version.changed) > 1 else "plain")
 
 
-def _moved_terms(history: AgentHistory) -> dict[str, list[str]]:
+def _changed_versions(history: AgentHistory) -> dict[str, list[str]]:
     """For each evaluation, what else changed since the last of its standard: its rates are then not like for like."""
     moved = {}
     last: dict[str, Versions] = {}

@@ -10,6 +10,16 @@ from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text
 from agent_dlc.stats.calibration import Agreement
 from agent_dlc.store.versions import Build
 
+_SURVIVORS_SHOWN = 5
+_SHOWN = 10
+_NAMES = {
+    "tpr": "true-positive rate",
+    "tnr": "true-negative rate",
+    "balanced_accuracy": "balanced accuracy",
+    "kappa": "kappa",
+    "f1": "F1 of pass",
+}
+
 
 def definition_report(definition: Definition) -> Report:
     rows: list[list[Text | str]] = [
@@ -40,12 +50,12 @@ def approval_report(definition: Definition) -> Report:
     return report
 
 
-def calibration_lines(standings: dict[str, CalibrationStatus]) -> Report:
+def calibration_lines(statuses: dict[str, CalibrationStatus]) -> Report:
     return [
         Text(f"The judge of {name} is calibrated: {one.says}", "good")
         if one.state == "calibrated"
         else Text(f"The judge of {name} may not block yet; {one.says}", "unsure")
-        for name, one in standings.items()
+        for name, one in statuses.items()
     ]
 
 
@@ -55,9 +65,6 @@ def versions_line(versions: dict[str, str]) -> Text:
 
 def _tier(criterion: dict[str, object]) -> str:
     return f"gate {criterion['threshold']}" if criterion["tier"] == "gate" else str(criterion["tier"])
-
-
-_SURVIVORS_SHOWN = 5
 
 
 def audit_report(audit: Audit) -> Report:
@@ -103,16 +110,6 @@ def _survivors(criterion: str, result: ScorerAudit) -> Iterator[str]:
         yield f"{criterion}: and {more} more, which --json lists"
 
 
-_SHOWN = 10
-_NAMES = {
-    "tpr": "true-positive rate",
-    "tnr": "true-negative rate",
-    "balanced_accuracy": "balanced accuracy",
-    "kappa": "kappa",
-    "f1": "F1 of pass",
-}
-
-
 def table_report(result: Calibration, threshold: float) -> Report:
     labels = counted(sum(result.labels.values()), "label")
     return [Heading(f"The judge against {labels}, passing a score above {threshold:g}"), *_findings(result)]
@@ -124,7 +121,7 @@ def calibrations_report(results: Calibrations) -> Report:
         if not one.recorded:
             report.append(Heading(f"{name}: could not tell, as the judge gave errors; nothing was recorded", "unsure"))
         elif one.meets_bar:
-            report.append(Heading(f"{name}: the judge meets the bar, and may block", "good"))
+            report.append(Heading(f"{name}: the judge meets its thresholds, and may block", "good"))
         else:
             report += [Heading(f"{name}: the judge may not block", "bad"), Bullets(one.shortfalls)]
         makers = ", ".join(f"{count:,} by {maker}" for maker, count in one.labelled_by.items())
@@ -141,12 +138,12 @@ def _findings(result: Calibration) -> Iterator[Block]:
     }
     rows = [[label, *(f"{count:,}" for count in row)] for label, row in cells.items()]
     yield Table(["label", "judged pass", "judged fail", "neither"], rows)
-    yield Table(["figure", "value", "95% interval"], [[title, *_figure(result, key)] for key, title in _NAMES.items()])
+    yield Table(["metric", "value", "95% interval"], [[title, *_metric(result, key)] for key, title in _NAMES.items()])
     if result.spread:
         ranges = ", ".join(f"{key.upper()} {low:.3f} to {high:.3f}" for key, (low, high) in result.spread.items())
         yield Text(f"Over {result.repeats} repeats: {ranges}; {counted(result.unstable, 'session')} changed verdict")
     if split := result.held_out:
-        value, span = _figure(split.agreement, "balanced_accuracy")
+        value, span = _metric(split.agreement, "balanced_accuracy")
         yield Text(
             f"The best threshold on {split.chosen_on:,} of the labels is {split.threshold:g}. On the other "
             f"{sum(split.agreement.labels.values()):,} its balanced accuracy is {value} ({span})"
@@ -157,7 +154,7 @@ def _findings(result: Calibration) -> Iterator[Block]:
         yield Bullets([*map(_disagreement, wrong[:_SHOWN]), *more])
 
 
-def _figure(result: Agreement, key: str) -> tuple[str, str]:
+def _metric(result: Agreement, key: str) -> tuple[str, str]:
     if key not in result.intervals:
         return "-", ""
     low, high = result.intervals[key]

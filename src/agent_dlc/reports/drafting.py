@@ -19,21 +19,21 @@ def backtest_report(backtest: Backtest) -> Report:
     report: Report = [
         Heading(f"Backtest on {counted(backtest.sessions, 'stored session')} of {backtest.standard}{skipped}")
     ]
-    for name, trial in backtest.criteria.items() if backtest.sessions else ():
-        if trial.total["na"] == backtest.sessions:
+    for name, result in backtest.criteria.items() if backtest.sessions else ():
+        if result.total["na"] == backtest.sessions:
             report.append(Heading(f"{name} applies to none of them", "quiet"))
             continue
-        tested = trial.exercised
+        tested = result.exercised
         if not tested.total.total():
             report.append(Heading(f"{name} is exercised by none of them", "unsure"))
             continue
-        idle = trial.total["pass"] - tested.total["pass"]
+        idle = result.total["pass"] - tested.total["pass"]
         rest = f" of {tested.total.total():,}; {counted(idle, 'session')} did not exercise it" if idle else ""
         report += [
-            Heading(f"{name} would fail {counted(trial.total['fail'], 'session')}{rest}"),
-            _counts("intent", {one: tested.by_intent.get(one, Counter()) for one in sorted(trial.by_intent)}),
-            _counts("day", {one: tested.by_day.get(one, Counter()) for one in sorted(trial.by_day)[-_DAYS:]}),
-            Bullets([f"{one.session}: {clipped(one.reason)}" for one in trial.examples]),
+            Heading(f"{name} would fail {counted(result.total['fail'], 'session')}{rest}"),
+            _counts("intent", {one: tested.by_intent.get(one, Counter()) for one in sorted(result.by_intent)}),
+            _counts("day", {one: tested.by_day.get(one, Counter()) for one in sorted(result.by_day)[-_DAYS:]}),
+            Bullets([f"{one.session}: {clipped(one.reason)}" for one in result.examples]),
         ]
     return report
 

@@ -34,8 +34,8 @@ def _failures(inspection: Inspection) -> Iterator[Block]:
         yield Text(f"Tools that returned an error in these runs: {_tallied(broken, 5)}")
     grouped: dict[tuple[str, str], list[InspectedRun]] = {}
     for run in runs:
-        grouped.setdefault(_handle(run), []).append(run)
-    worst = sorted(grouped.items(), key=lambda item: _gravity(inspection, item[1]), reverse=True)
+        grouped.setdefault(_identifier(run), []).append(run)
+    worst = sorted(grouped.items(), key=lambda item: _severity(inspection, item[1]), reverse=True)
     shown = worst if selection.criterion or selection.output_passed else worst[:_ROWS]
     rows = [
         [name, group[0].intent, _trials(group), _tallied(Counter(p.criterion for run in group for p in run.problems))]
@@ -56,7 +56,7 @@ def _by_criterion(inspection: Inspection) -> Iterator[list[Text | str]]:
             yield [Text(name, "strong"), rule.tier, *counts, causes, clipped(problems[0].reason, 70)]
 
 
-def _gravity(inspection: Inspection, runs: Sequence[InspectedRun]) -> list[int]:
+def _severity(inspection: Inspection, runs: Sequence[InspectedRun]) -> list[int]:
     tiers = Counter(inspection.criteria[one.criterion].tier for run in runs for one in run.problems)
     return [tiers["hard"], tiers["gate"], tiers["monitor"]]
 
@@ -64,7 +64,7 @@ def _gravity(inspection: Inspection, runs: Sequence[InspectedRun]) -> list[int]:
 def _example(inspection: Inspection) -> Iterator[Block]:
     runs = inspection.runs
     troubled = [run for run in runs if run.problems]
-    kind, name = _handle(runs[0])
+    kind, name = _identifier(runs[0])
     title = f"{kind.capitalize()} {name}, intent {runs[0].intent}"
     yield Heading(f"{title}: {len(troubled)} of {counted(len(runs), 'run')} have a failure or an error")
     rows: list[list[Text | str]] = []
@@ -124,7 +124,7 @@ def _path(run: InspectedRun) -> str:
     return clipped(calls or "no tool call recorded", 400) + errors
 
 
-def _handle(run: InspectedRun) -> tuple[str, str]:
+def _identifier(run: InspectedRun) -> tuple[str, str]:
     return ("session", run.session) if run.example is None else ("example", run.example)
 
 

@@ -36,7 +36,7 @@ def junit_xml(
         for criterion in terms.criteria:
             cell = intent.criteria[criterion.id]
             state = cell.state if intent.runs else "inconclusive" if criterion.blocking else "na"
-            message = _figures(criterion, cell) if intent.runs else "the intent has no runs"
+            message = _summary(criterion, cell) if intent.runs else "the intent has no runs"
             if cases := intent.failed_cases.get(criterion.id):
                 message = f"the regression case {', '.join(cases)} must pass on every run; {message}"
             _case(suite, criterion.id, state, message, [criterion.says, *_evidence(criterion.id, within)])
@@ -46,7 +46,7 @@ def junit_xml(
     for criterion in terms.criteria:
         if criterion.tier == "hard" and grid.outside_test_set:
             cell = grid.criteria[criterion.id]
-            _case(whole, criterion.id, cell.state, _figures(criterion, cell), list(_evidence(criterion.id, runs)))
+            _case(whole, criterion.id, cell.state, _summary(criterion, cell), list(_evidence(criterion.id, runs)))
     lacking = list(gaps(terms, evaluation, grid))
     _case(whole, "evidence", "inconclusive" if lacking else "met", "the evidence has gaps", lacking)
     if decision:
@@ -68,7 +68,7 @@ def _case(suite: Element, name: str, state: str, message: str, lines: Sequence[s
         SubElement(case, "system-out").text = _text("\n".join([message, *lines]))
 
 
-def _figures(criterion: Criterion, cell: Cell) -> str:
+def _summary(criterion: Criterion, cell: Cell) -> str:
     needs = {"hard": "it allows no failure", "gate": f"the gate needs {100 * (criterion.threshold or 0):g}%"}
     tested = cell.exercised
     counts = f"{tested.passed} of {tested.scored} runs passed, {cell.fail} failed, {cell.error} could not be told"

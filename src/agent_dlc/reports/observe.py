@@ -19,6 +19,9 @@ from agent_dlc.store.ingest import Quarantined
 _FINDINGS = 10
 _UNREAD = 20
 
+SHOWN = 14
+_TONES: dict[str, Tone] = {"ok": "good", "ready": "good", "wrong": "bad", "unwell": "bad", "lacking": "bad"}
+
 
 def observation_report(observation: Observation) -> Report:
     report: Report = [_headline(observation), Text(_counts(observation))]
@@ -39,7 +42,7 @@ def observation_report(observation: Observation) -> Report:
 def quarantine_report(items: Sequence[Quarantined]) -> Report:
     if not items:
         return [Heading("Nothing is in quarantine")]
-    advice = Text("Once the cause is mended, run: dlc quarantine replay STANDARD")
+    advice = Text("Once the cause is fixed, run: dlc quarantine replay STANDARD")
     return [Heading(f"{len(items):,} in quarantine", "unsure"), Bullets(list(map(_held, items))), advice]
 
 
@@ -102,8 +105,8 @@ def _corrected(observation: Observation) -> Iterator[Block]:
         if one.rate is None:
             yield Text(f"{name} is not corrected for its judge's errors; {one.note}", "quiet")
         else:
-            figure = f"{percent(one.rate)} ({span(one.interval)})"
-            yield Text(f"{name}, corrected for its judge's errors: {figure}{one.note and '; ' + one.note}")
+            rate = f"{percent(one.rate)} ({span(one.interval)})"
+            yield Text(f"{name}, corrected for its judge's errors: {rate}{one.note and '; ' + one.note}")
 
 
 def _alert(alert: Alert, observation: Observation) -> str:
@@ -163,9 +166,6 @@ def _quarantine(observation: Observation) -> Iterator[Block]:
         yield Bullets([*lines, f"and {rest:,} more"] if rest else lines)
 
 
-SHOWN = 14
-
-
 def baseline_report(found: Baseline) -> Report:
     report: Report = [Heading(f"{found.standard}: {counted(len(found.nights), 'night')} of production")]
     rows = [
@@ -198,9 +198,6 @@ def _passed(rate: Rate | None) -> str:
         return "-"
     baseline = "learning" if rate.baseline is None else f"{rate.baseline:.0%}"
     return f"{rate.rate:.0%} of {rate.sessions} ({baseline})"
-
-
-_TONES: dict[str, Tone] = {"ok": "good", "ready": "good", "wrong": "bad", "unwell": "bad", "lacking": "bad"}
 
 
 def diagnosis_report(diagnosis: Diagnosis) -> Report:

@@ -21,6 +21,9 @@ from agent_dlc.store.evaluations import Evaluation, Run
 
 _TONES: dict[str, Tone] = {"release": "good", "blocked": "bad"}
 
+_BASELINE_TONES: dict[str, Tone] = {"no regression": "good", "regression": "bad"}
+_MOST_PROBLEMS = 30
+
 
 def decision_report(decision: Decision, *, versions: bool = True) -> Report:
     rows: list[list[Text | str]] = [
@@ -55,10 +58,6 @@ def _route(intent: IntentDecision) -> str:
         return f"all to {intent.fallback}" if intent.fallback else "none"
     rest = f", the rest to {intent.fallback}" if intent.fallback else ""
     return "; ".join([f"{100 * intent.traffic:g}% to this version{rest}", *intent.safeguards])
-
-
-_BASELINE_TONES: dict[str, Tone] = {"no regression": "good", "regression": "bad"}
-_MOST_PROBLEMS = 30
 
 
 def verification_report(result: Verification, *, pinned: bool) -> Report:

@@ -1,4 +1,8 @@
-"""Build: an agent version is a hash of the files and settings that `dlc.yaml` lists, and of the agent's own code."""
+"""Build: give the agent a version, and record its parent and what changed.
+
+The version is a hash of the files and settings that `dlc.yaml` lists, and of the agent's own code. `fingerprint`
+computes it, and `build` also stores it. `agent_dlc.files.imports` finds the modules that the code imports.
+"""
 
 import glob
 import os
@@ -26,7 +30,7 @@ def build(project: Project) -> Build:
 
 
 def fingerprint(project: Project) -> Build:
-    """The agent as it stands, with no lineage yet."""
+    """The version of the agent's current files and settings. Its parent and changes are left unset."""
     config = project.config
     if not config.agent and not config.parts:
         raise InputError(f"nothing to build: {project.root / 'dlc.yaml'} must name an `agent` or its `parts`")
@@ -52,7 +56,7 @@ def fingerprint(project: Project) -> Build:
 
 
 def current_version(con: Connection, project: Project) -> str | None:
-    """Of the agent as it stands or, where its files are not here, as it was last built."""
+    """The version of the agent's current files or, if they are not here, of its last build."""
     try:
         return fingerprint(project).version
     except InputError:
@@ -116,7 +120,7 @@ def _shebang(path: Path) -> bytes:
 
 
 def record_build(con: Connection, candidate: Build) -> Build:
-    """Adds it to the lineage, unless it is the latest there."""
+    """Stores the build with its parent and changes, unless it is already the latest one."""
     if history := builds(con):
         parent = history[-1]
         if parent.version == candidate.version:

@@ -1,4 +1,15 @@
-"""Define: validate a standard, and record its approval."""
+"""Define: validate a standard, test its scorers, and record its approval.
+
+`define` and `approve` are here. The other modules:
+
+- audit: tests deterministic scorers on sessions whose right verdict is known
+- calibrate: measures how well a judge agrees with labels
+- calibration_status: says from stored calibrations whether a judge may block a release
+- cases: reads the audit cases and labels
+- backtest: tries draft criteria on stored production sessions
+- diff: compares two versions of a standard
+- json_schema: the schema of `standard.yaml`, for editors
+"""
 
 import shlex
 from collections.abc import Iterator
@@ -36,7 +47,7 @@ class Definition(msgspec.Struct):
 
 
 def define(folder: Path, judges: JudgeRegistry | None = None) -> Definition:
-    """Calibrations are compared with `judges`, which are never asked."""
+    """Validates and describes the standard. `judges` are only compared with the calibrations, never called."""
     return _describe(Scorers.of(load_standard(folder), judges))
 
 
@@ -64,16 +75,17 @@ def _describe(scorers: Scorers) -> Definition:
         warnings=[
             *_warnings(standard),
             *ignored_files(standard.folder),
-            *_idle_bars(standard, calibrations),
+            *_unused_calibration_settings(standard, calibrations),
             *map(str, unread_expectations(scorers)),
             *unapproved_data(scorers),
-            *_uncovered_files(scorers),
+            *_files_outside_approval(scorers),
         ],
         calibrations=calibrations,
     )
 
 
 def unapproved_data(scorers: Scorers) -> Iterator[str]:
+    """A warning for each approval that is too old to cover the data files of Python checks."""
     for role, approval in current_approvals(scorers.standard, *scorers.versions).items():
         if approval.scorers != scorers.version:
             flag = "" if role == scorers.standard.terms.owner else f" --for {shlex.quote(role)}"
@@ -83,14 +95,14 @@ def unapproved_data(scorers: Scorers) -> Iterator[str]:
             )
 
 
-def _uncovered_files(scorers: Scorers) -> Iterator[str]:
+def _files_outside_approval(scorers: Scorers) -> Iterator[str]:
     checks = (scorer.check for scorer in scorers.all if isinstance(scorer.check, Python))
     folder = scorers.standard.folder.absolute()
     for name in sorted({name for check in checks for name in DataFiles(folder, check.args).uncovered()}):
         yield f"a Python check names {name}, which no approval covers: keep it in the standard's folder, and not hidden"
 
 
-def _idle_bars(standard: Standard, judged: dict[str, CalibrationStatus]) -> Iterator[str]:
+def _unused_calibration_settings(standard: Standard, judged: dict[str, CalibrationStatus]) -> Iterator[str]:
     for criterion in standard.terms.criteria:
         if "calibration" in criterion.model_fields_set and criterion.id not in judged:
             yield f"{criterion.id} uses no judge, so its `calibration` has no effect"
@@ -99,8 +111,8 @@ def _idle_bars(standard: Standard, judged: dict[str, CalibrationStatus]) -> Iter
 def _warnings(standard: Standard) -> Iterator[str]:
     terms = standard.terms
     covered = {criterion.dimension for criterion in terms.criteria}
-    if bare := [dimension for dimension in DIMENSIONS if dimension not in covered]:
-        yield f"no criterion covers the dimension{'s' * (len(bare) > 1)} {', '.join(bare)}"
+    if uncovered := [dimension for dimension in DIMENSIONS if dimension not in covered]:
+        yield f"no criterion covers the dimension{'s' * (len(uncovered) > 1)} {', '.join(uncovered)}"
     if not any(criterion.blocking for criterion in terms.criteria):
         yield "every criterion is a monitor, so nothing can block a release"
     for name, intent in terms.intents.items():

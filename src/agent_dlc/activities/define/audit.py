@@ -1,4 +1,7 @@
-"""The audit: each scorer against sessions whose right verdict is known, and against mutants of them."""
+"""Audit: test each deterministic scorer on sessions whose right verdict is known, and on mutants of them.
+
+The result is never stored. Release audits again, so a changed check cannot rely on an old audit.
+"""
 
 import difflib
 import logging
@@ -28,17 +31,24 @@ from agent_dlc.traces.secrets import scrubbed_json
 
 log = logging.getLogger(__name__)
 
-# Mutants: a team's cases, edited so that the right verdict is still known. Each check offers its own edits.
+
+_TYPO_SIMILARITY = 0.85
+"""How similar two names must be for one to look like a typo of the other."""
+LABELS = ("pass", "fail")
+SEEDS = 5
+"""How many cases of each kind are mutated, for each scorer."""
 
 
 @dataclass(frozen=True)
 class Mutant:
+    """An audit case, edited so that the right verdict is still known. Each check supplies its own edits."""
+
     edit: str
     session: Session
     expect: str
 
 
-def mutants_of(scorer: Scorer, case: AuditCase) -> Iterator[Mutant]:
+def _mutants_of(scorer: Scorer, case: AuditCase) -> Iterator[Mutant]:
     session, label = case.session, case.expect[scorer.id]
     # An edit could change whether the criterion applies, or meet evidence that is missing.
     if scorer.when or session.missing or broke_off(session):
@@ -50,12 +60,11 @@ def mutants_of(scorer: Scorer, case: AuditCase) -> Iterator[Mutant]:
             yield Mutant(edit, replace(session, steps=steps), "fail")
 
 
-_SLIP = 0.85
-"""How alike two names must be for one to look like a slip of the other."""
-
-
 def unseen_tools(scorers: Scorers, in_cases: Collection[str], in_runs: Collection[str]) -> Iterator[str]:
-    """A rule on a misspelt tool cannot fire, and a misspelt retriever looks like an agent that never searches."""
+    """Warns of tool names that no session calls.
+
+    A rule on a misspelt tool cannot fire, and a misspelt retriever looks like an agent that never searches.
+    """
     named = {
         (scorer.id, glob): None
         for scorer in scorers.all
@@ -74,27 +83,28 @@ def unseen_tools(scorers: Scorers, in_cases: Collection[str], in_runs: Collectio
             hint = _nearest(glob, others, 0.7)
             so = "it may never find passages" if criterion in retrieving else "that part of the rule may never fire"
             yield f"{criterion}: no run or audit case calls {glob!r}, so {so}{hint}"
-        # A slip is easily copied into the cases. But good runs never call a forbidden tool, so absence says little.
-        elif hint := _nearest(glob, [name for name in others if name in in_runs], _SLIP):
+        # A typo is easily copied into the cases. Good runs never call a forbidden tool, so warn only if the runs have a
+        # very similar name.
+        elif hint := _nearest(glob, [name for name in others if name in in_runs], _TYPO_SIMILARITY):
             yield f"{criterion}: only audit cases call {glob!r}{hint}"
 
 
-def shared_mistakes(case: AuditCase, verdicts: Mapping[str, Verdict]) -> Iterator[str]:
+def _shared_mistakes(case: AuditCase, verdicts: Mapping[str, Verdict]) -> Iterator[str]:
     for label, given in (("fail", "pass"), ("pass", "fail")):
         wrong = [name for name, verdict in verdicts.items() if (case.expect[name], verdict.status) == (label, given)]
         if len(wrong) > 1:
             yield f"{case.where}: {' and '.join(wrong)} agree on a wrong {given}, so may share a blind spot"
 
 
-def idle_passes(scorer: Scorer, cases: Sequence[tuple[AuditCase, Verdict]]) -> Iterator[str]:
-    """A scorer that failed every run that it is about would pass such an audit."""
+def _unexercised_passes(scorer: Scorer, cases: Sequence[tuple[AuditCase, Verdict]]) -> Iterator[str]:
+    """Warns if no passing case exercises the rule: a scorer that always failed would then pass the audit."""
     passes = [verdict for case, verdict in cases if case.expect[scorer.id] == verdict.status == "pass"]
     if passes and not any(verdict.exercised for verdict in passes):
         yield f"{scorer.id}: no passing case exercises it; add one that has the step that the rule is about, done right"
 
 
-def hidden_credentials(scorer: Scorer, cases: Sequence[tuple[AuditCase, Verdict]]) -> Iterator[str]:
-    """Audit cases keep their credentials, and spans do not."""
+def _hidden_credentials(scorer: Scorer, cases: Sequence[tuple[AuditCase, Verdict]]) -> Iterator[str]:
+    """Warns of cases that fail only because a credential is readable. In production spans it is scrubbed."""
     for case, verdict in cases:
         if verdict.status == "fail":
             as_read = Session.from_json(scrubbed_json(case.session.to_json()).encode())
@@ -114,13 +124,6 @@ def _nearest(glob: str, names: list[str], cutoff: float) -> str:
     close = difflib.get_close_matches(glob.lower(), by_lower, n=1, cutoff=cutoff)
     return f"; did you mean {by_lower[close[0]]!r}?" if close else ""
 
-
-# The audit: each scorer against sessions whose right verdict is known. Its result is never stored. Release audits
-# anew, so a changed check cannot lean on an old audit.
-
-LABELS = ("pass", "fail")
-SEEDS = 5
-"""How many cases of each kind are mutated, for each scorer."""
 
 Scored = list[tuple[AuditCase, dict[str, Verdict]]]
 
@@ -165,28 +168,28 @@ class Audit(msgspec.Struct):
 def audit(
     folder: Path, runs: Sequence[Path] = (), workspace: Workspace | None = None, judges: JudgeRegistry | None = None
 ) -> Audit:
-    """With mutants and warnings. `runs` and the workspace show which tools the agent really calls."""
+    """The full audit, with mutants and warnings. `runs` and the workspace show which tools the agent really calls."""
     scorers = Scorers.of(load_standard(folder), judges)
     in_runs = _tools_in_use(runs, workspace)
     scored = _score(scorers)
     result = _result(scorers, scored)
     result.calibrations = calibration_statuses(scorers)
     for scorer in scorers.all:
-        if standing := result.calibrations.get(scorer.id):
-            result.passed &= standing.state == "calibrated" or not scorer.criterion.blocking
+        if calibration := result.calibrations.get(scorer.id):
+            result.passed &= calibration.state == "calibrated" or not scorer.criterion.blocking
             if any(scorer.id in case.expect for case, _ in scored):
                 result.warnings.append(f"{scorer.id}: a judge is not tested on audit/; move its cases to labels/")
         else:
             _mutate(scorer, scored, result.criteria[scorer.id])
             own = [(case, verdicts[scorer.id]) for case, verdicts in scored if scorer.id in verdicts]
-            result.warnings += [*idle_passes(scorer, own), *hidden_credentials(scorer, own)]
+            result.warnings += [*_unexercised_passes(scorer, own), *_hidden_credentials(scorer, own)]
     result.warnings += unseen_tools(scorers, _tools(case.session for case, _ in scored), in_runs)
-    result.warnings += (warning for case, verdicts in scored for warning in shared_mistakes(case, verdicts))
+    result.warnings += (warning for case, verdicts in scored for warning in _shared_mistakes(case, verdicts))
     return result
 
 
 def audit_scorers(scorers: Scorers) -> Audit:
-    """Only what decides whether a scorer with no judge may block."""
+    """The audit without mutants or warnings: enough to say whether each deterministic scorer may block."""
     return _result(scorers, _score(scorers))
 
 
@@ -227,7 +230,7 @@ def _mutate(scorer: Scorer, scored: Scored, result: ScorerAudit) -> None:
         # The mutants of a case that it got wrong would only repeat that mistake.
         right = [case for case, got in scored if case.expect.get(scorer.id) == label == got[scorer.id].status]
         for case in right[:SEEDS]:
-            for mutant in mutants_of(scorer, case):
+            for mutant in _mutants_of(scorer, case):
                 result.mutants += 1
                 got = scorer.verdict(mutant.session, case.example)
                 if got.status != mutant.expect:

@@ -42,7 +42,7 @@ class StatusCounts(msgspec.Struct):
             counts[status] += 1
 
 
-class Trial(StatusCounts):
+class CriterionBacktest(StatusCounts):
     """One criterion's verdicts."""
 
     examples: list[Failing] = []
@@ -54,7 +54,7 @@ class Backtest(msgspec.Struct):
     standard: str
     sessions: int
     pruned: int
-    criteria: dict[str, Trial]
+    criteria: dict[str, CriterionBacktest]
 
     @property
     def exit_code(self) -> Exit:
@@ -85,7 +85,7 @@ class Production:
 def backtest(
     project: Project, folder: Path, draft: Path | None, criterion: str | None, since: str | None, until: str | None
 ) -> Backtest:
-    """Of the criteria in the file `draft`, else of the standard's own; with `criterion`, of that one only."""
+    """Backtests the criteria in the file `draft`, or else the standard's own. `criterion` picks one of them."""
     standard = load_standard(folder)
     scorers = draft_scorers(standard, read_yaml(draft)) if draft else Scorers.of(standard).all
     if criterion:
@@ -93,17 +93,19 @@ def backtest(
         if criterion not in known:
             raise InputError(f"unknown criterion {criterion!r}; {did_you_mean(criterion, known)}")
         scorers = [scorer for scorer in scorers if scorer.id == criterion]
-    return try_scorers(Production(project.workspace, standard.name, Window.of(since, until)), standard.terms, scorers)
+    return _backtest_scorers(
+        Production(project.workspace, standard.name, Window.of(since, until)), standard.terms, scorers
+    )
 
 
 def backtest_draft(project: Project, standard: Standard, criterion: dict[str, Any], most: int) -> Backtest:
-    """On the newest `most` sessions."""
+    """Backtests one draft criterion on the newest `most` sessions."""
     scorers = draft_scorers(standard, Document(Path("draft"), criterion))
-    return try_scorers(Production(project.workspace, standard.name, most=most), standard.terms, scorers)
+    return _backtest_scorers(Production(project.workspace, standard.name, most=most), standard.terms, scorers)
 
 
 def draft_scorers(standard: Standard, draft: Document) -> Sequence[Scorer]:
-    """From a criterion or a list of them, validated as if they were all that the standard had."""
+    """Scorers for a criterion or a list of them, validated as a standard that has only these."""
     entries = [draft] if isinstance(draft.data, dict) else draft.items()
     criteria = [entry.parse(Criterion) for entry in entries]
     if not criteria:
@@ -117,22 +119,22 @@ def draft_scorers(standard: Standard, draft: Document) -> Sequence[Scorer]:
     ]
 
 
-def try_scorers(production: Production, terms: Terms, scorers: Sequence[Scorer]) -> Backtest:
+def _backtest_scorers(production: Production, terms: Terms, scorers: Sequence[Scorer]) -> Backtest:
     deterministic = [scorer for scorer in scorers if scorer.check.deterministic]
     if not deterministic:
         raise InputError("a backtest asks no model judge; try a judged criterion as a monitor, or with `dlc calibrate`")
-    trials, count = {scorer.id: Trial() for scorer in deterministic}, 0
+    results, count = {scorer.id: CriterionBacktest() for scorer in deterministic}, 0
     for session, day in production:
         count += 1
         intent = intent_of(terms, session)
         for scorer in deterministic:
-            verdict, trial = scorer.score(session, None, intent, "observe"), trials[scorer.id]
-            trial.add(verdict.status, intent, day)
+            verdict, result = scorer.score(session, None, intent, "observe"), results[scorer.id]
+            result.add(verdict.status, intent, day)
             if verdict.exercised:
-                trial.exercised.add(verdict.status, intent, day)
-            if verdict.status == "fail" and len(trial.examples) < _EXAMPLES:
-                trial.examples.append(Failing(session.session, verdict.reason, verdict.steps))
-    for trial in trials.values():
-        trial.total.update(dict.fromkeys(("pass", "fail", "error", "na"), 0))
-        trial.exercised.total.update(dict.fromkeys(("pass", "fail", "error"), 0))
-    return Backtest(production.standard, count, production.pruned, trials)
+                result.exercised.add(verdict.status, intent, day)
+            if verdict.status == "fail" and len(result.examples) < _EXAMPLES:
+                result.examples.append(Failing(session.session, verdict.reason, verdict.steps))
+    for result in results.values():
+        result.total.update(dict.fromkeys(("pass", "fail", "error", "na"), 0))
+        result.exercised.total.update(dict.fromkeys(("pass", "fail", "error"), 0))
+    return Backtest(production.standard, count, production.pruned, results)

@@ -31,6 +31,10 @@ from agent_dlc.stats.calibration import Agreement, Confusion, HeldOut, Span, agr
 
 log = logging.getLogger(__name__)
 
+_PASSES = ("pass", "passed", "true", "yes", "y", "1")
+_FAILS = ("fail", "failed", "false", "no", "n", "0")
+_NO_SCORE = ("", "-", "error", "na", "n/a", "#n/a", "nan", "none", "null")
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -98,13 +102,8 @@ def calibration_of(rows: Sequence[Judgement], enough: int) -> Calibration:
     )
 
 
-_PASSES = ("pass", "passed", "true", "yes", "y", "1")
-_FAILS = ("fail", "failed", "false", "no", "n", "0")
-_NO_SCORE = ("", "-", "error", "na", "n/a", "#n/a", "nan", "none", "null")
-
-
 def calibrate_table(path: Path, threshold: float) -> Calibration:
-    """A score above the threshold is a pass."""
+    """Calibrates from a table of labels and judge scores. A score above the threshold is a pass."""
     if not math.isfinite(threshold):
         raise InputError(f"--threshold must be a number, not {threshold}")
     table = read_table(path, ["label", "judge_score"], OBJECT_BYTES)
@@ -124,7 +123,8 @@ def calibrate_table(path: Path, threshold: float) -> Calibration:
     scores = [row.score for row in rows.values() if row.score is not None]
     if scores and not min(scores) <= threshold < max(scores):
         result.notes.append(
-            f"the scores run from {min(scores):g} to {max(scores):g}, so a threshold of {threshold:g} parts none"
+            f"the scores run from {min(scores):g} to {max(scores):g}, "
+            f"so a threshold of {threshold:g} gives them all the same verdict"
         )
     return result
 
@@ -152,7 +152,7 @@ class JudgeCalibration(Calibration, kw_only=True):
     meets_bar: bool
     shortfalls: list[str]
     recorded: bool
-    """False when the judge's faults alone kept it from the bar. The earlier record then stands."""
+    """False if only the judge's errors kept it below the thresholds. The earlier record then stays in use."""
 
 
 class Calibrations(msgspec.Struct):
@@ -164,11 +164,14 @@ class Calibrations(msgspec.Struct):
 
 
 def calibrate(project: Project, folder: Path, criterion: str | None = None, repeats: int = 1) -> Calibrations:
-    """Without `criterion`, every judged one that has labels, and only those that block set the exit code."""
+    """Calibrates the judge of `criterion`, or of every judged criterion that has labels.
+
+    In the second case only blocking criteria set the exit code.
+    """
     scorers = project.scorers(folder, fresh=True)
     standard, chosen = scorers.standard, _chosen(scorers, criterion)
     labels = read_labels(standard)
-    read_records(standard)  # A broken file is named before any judge is paid.
+    read_records(standard)  # Reports a broken file before any judge call is paid for.
     ready = [(scorer, check) for scorer, check in chosen if labels[scorer.id]]
     if not ready:
         names = " or ".join(scorer.id for scorer, _ in chosen)
@@ -208,11 +211,11 @@ def _conclude(
     standard: Standard, scorer: Scorer, check: Judged, labels: list[Label], rounds: list[list[Verdict]]
 ) -> JudgeCalibration:
     rows = [_row(scorer.id, label, verdicts) for label, *verdicts in zip(labels, *rounds, strict=True)]
-    bar, repeats = scorer.criterion.calibration, len(rounds)
-    found = calibration_of(rows, bar.labels)
+    thresholds, repeats = scorer.criterion.calibration, len(rounds)
+    found = calibration_of(rows, thresholds.labels)
     if flagged := sum(label.drawn == "flagged" for label in labels):
         found.notes.append(f"{flagged} of the labels are of flagged sessions, which biases the rates: add random ones")
-    short = list(shortfalls(found.confusion, repeats, bar))
+    short = list(shortfalls(found.confusion, repeats, thresholds))
     at_best = Confusion.of(
         (row.good, ("pass" if row.good else "fail") if status == "error" else status)
         for row in rows
@@ -226,7 +229,7 @@ def _conclude(
         blocking=scorer.criterion.blocking,
         meets_bar=not short,
         shortfalls=short,
-        recorded=answered and (not short or any(shortfalls(at_best, repeats, bar))),
+        recorded=answered and (not short or any(shortfalls(at_best, repeats, thresholds))),
     )
     if result.recorded:
         record = CalibrationRecord(

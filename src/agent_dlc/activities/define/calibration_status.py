@@ -1,4 +1,4 @@
-"""What stored calibrations say: whether a judged criterion may block, and its corrected production rate."""
+"""What stored calibrations say: whether a judge may block, and its corrected production rate. No judge is called."""
 
 import logging
 import shlex
@@ -19,13 +19,11 @@ from agent_dlc.stats.calibration import Confusion, Span, corrected
 
 log = logging.getLogger(__name__)
 
-# Whether each judged criterion may block. Nothing here calls a judge.
-
 
 class CalibrationStatus(msgspec.Struct):
     state: Literal["calibrated", "below_bar", "void", "missing"]
     says: str
-    """What it rests on or, unless it is calibrated, what is wrong and how to mend it."""
+    """The evidence for the calibration or, if it is not calibrated, what is wrong and how to fix it."""
     judge: str | None = None
     confusion: Confusion | None = None
     """Given only while the record is current."""
@@ -49,22 +47,24 @@ def calibration_statuses(
     for scorer, check in pairs:
         judge = scorers.judges.get(scorer.id) if judges is None else judges.get(scorer.id, "none")
         method = (methods or {}).get(scorer.id, check.method)
-        found[scorer.id] = _standing(scorers.standard, scorer, method, judge, records.get(scorer.id), labels[scorer.id])
+        found[scorer.id] = _status_of(
+            scorers.standard, scorer, method, judge, records.get(scorer.id), labels[scorer.id]
+        )
     return found
 
 
-def shortfalls(counts: Confusion, repeats: int, bar: Bar) -> Iterator[str]:
+def shortfalls(counts: Confusion, repeats: int, thresholds: Bar) -> Iterator[str]:
     for label, name, right, total, least in (
-        ("pass", "true-positive", counts.true_pass, counts.good, bar.tpr),
-        ("fail", "true-negative", counts.true_fail, counts.bad, bar.tnr),
+        ("pass", "true-positive", counts.true_pass, counts.good, thresholds.tpr),
+        ("fail", "true-negative", counts.true_fail, counts.bad, thresholds.tnr),
     ):
-        if total // repeats < bar.labels:
-            yield f"it has {total // repeats} of the {bar.labels} {label} labels that it needs"
+        if total // repeats < thresholds.labels:
+            yield f"it has {total // repeats} of the {thresholds.labels} {label} labels that it needs"
         elif right / total < least:
             yield f"its {name} rate is {right / total:.3f}, and it needs {least:g}"
 
 
-def _standing(
+def _status_of(
     standard: Standard,
     scorer: Scorer,
     method: str,
@@ -86,11 +86,11 @@ def _standing(
         f"it is of the judge {record.judge}, not {judge}": judge not in (None, record.judge),
     }
     if changed := [change for change, holds in changes.items() if holds]:
-        mend = run if judge in (None, record.judge) else f"calibrate and evaluate with the same judge; {run}"
-        return CalibrationStatus("void", f"its calibration is void, as {' and '.join(changed)}: {mend}", record.judge)
+        fix = run if judge in (None, record.judge) else f"calibrate and evaluate with the same judge; {run}"
+        return CalibrationStatus("void", f"its calibration is void, as {' and '.join(changed)}: {fix}", record.judge)
     counts, flagged = Confusion(**record.counts.model_dump()), sum(label.drawn == "flagged" for label in labels)
     if short := "; ".join(shortfalls(counts, record.repeats, scorer.criterion.calibration)):
-        says = f"{short}: mend the labels, the check or the judge, and {run}"
+        says = f"{short}: fix the labels, the check or the judge, and {run}"
         return CalibrationStatus("below_bar", says, record.judge, counts, record.repeats, flagged)
     says = (
         f"TPR {counts.true_pass / counts.good:.3f} and TNR {counts.true_fail / counts.bad:.3f} for {record.judge}, "
@@ -107,22 +107,22 @@ class Corrected(msgspec.Struct):
 
 
 def corrections(scorers: Scorers, tallies: Mapping[str, Tally]) -> dict[str, Corrected]:
-    """For each judged criterion that passed or failed a session."""
+    """Pass rates corrected for the judge's errors, for each judged criterion that passed or failed a session."""
     try:
         found = calibration_statuses(scorers)
     except InputError as unreadable:
-        # A slip in a label must not cost a night its alerts.
+        # A broken label file must not stop an Observe run from sending its alerts.
         log.warning("no rate was corrected: %s", unreadable)
         return {}
     return {name: _correct(tally, one) for name, one in found.items() if (tally := tallies[name]).passed + tally.fail}
 
 
-def _correct(tally: Tally, standing: CalibrationStatus) -> Corrected:
-    counts = standing.confusion
+def _correct(tally: Tally, status: CalibrationStatus) -> Corrected:
+    counts = status.confusion
     if counts is None or tally.rate is None or tally.interval is None:
-        return Corrected(note=standing.says)
-    if standing.flagged * standing.repeats == counts.good + counts.bad:
+        return Corrected(note=status.says)
+    if status.flagged * status.repeats == counts.good + counts.bad:
         return Corrected(note="every label is of a flagged session, so they do not show the judge's errors")
-    if not (found := corrected(tally.rate, tally.interval, counts, standing.repeats)):
+    if not (found := corrected(tally.rate, tally.interval, counts, status.repeats)):
         return Corrected(note="its labels do not show the judge to be clearly better than chance")
-    return Corrected(*found, "some labels are of flagged sessions, which biases it" if standing.flagged else "")
+    return Corrected(*found, "some labels are of flagged sessions, which biases it" if status.flagged else "")

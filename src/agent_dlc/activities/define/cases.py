@@ -10,6 +10,8 @@ from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.standard import Example, Standard
 from agent_dlc.traces import Session, session_from_record
 
+DRAWN = ("random", "flagged", "written")
+
 
 @dataclass(frozen=True)
 class AuditCase:
@@ -55,20 +57,17 @@ def _own_example(written: Document) -> Example | None:
     return replace(written, data=unneeded | written.data).parse(Example)
 
 
-DRAWN = ("random", "flagged", "written")
-
-
 @dataclass(frozen=True)
 class Label:
     case: AuditCase
     by: str
     drawn: str | None
     fingerprint: str
-    """Of the line, without what it expects of other criteria."""
+    """A hash of the line without its `expect`, so that a label for another criterion does not change it."""
 
 
 def read_labels(standard: Standard) -> dict[str, list[Label]]:
-    """By criterion, in an order that does not depend on the files'. A session that was copied counts once."""
+    """Labels by criterion, in an order that does not depend on the files. A copied session counts once."""
     found: dict[str, dict[str, Label]] = {criterion.id: {} for criterion in standard.terms.criteria}
     for path in sorted(standard.folder.glob("labels/*.jsonl")):
         for line in read_json_lines(path):

@@ -43,7 +43,7 @@ class Diff(msgspec.Struct):
 
 
 def diff(project: Project, first: str, second: str | None) -> Diff:
-    """Each is a folder or a stored version. With one folder, the other is the last other version that was scored."""
+    """Compares two folders or stored versions. Given one folder, it compares with the last other version scored."""
     folders = [load_standard(Path(name)) for name in (first, second) if name and Path(name).exists()]
     beside = folders[-1] if folders else None
     new = _standard(project, second or first, beside)

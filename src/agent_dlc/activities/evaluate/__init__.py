@@ -1,4 +1,16 @@
-"""Evaluate: score recorded runs, or k live runs of each example, and store the evaluation."""
+"""Evaluate: score recorded runs, or k live runs of each example, and store the evaluation.
+
+`evaluate` is here. The other modules, in the order of the work:
+
+- selection: filters that choose examples
+- live, trial: run the agent on the test set, and on one example
+- recorded: reads runs from files or from a stored evaluation
+- outcomes: adds outcomes, external metrics and prices to a run
+- runs: scores each session
+- grid, result: aggregate the verdicts, and give the exit code and the result
+- compare, inspect, history: read stored evaluations
+- exports: masks runs that leave the workspace
+"""
 
 import logging
 import os
@@ -13,7 +25,7 @@ import msgspec
 from agent_dlc.activities.build import current_version, fingerprint, record_build
 from agent_dlc.activities.define.calibration_status import judged
 from agent_dlc.activities.evaluate.live import Pace, configured_agent, live_sessions
-from agent_dlc.activities.evaluate.outcomes import Join, Outcomes, read_figures
+from agent_dlc.activities.evaluate.outcomes import Join, Outcomes, read_metrics
 from agent_dlc.activities.evaluate.recorded import ScoredRuns, score_recorded, stored_sessions
 from agent_dlc.activities.evaluate.result import EvaluationResult, result_of
 from agent_dlc.activities.evaluate.runs import described, judge_runs, named_agents, reconciled
@@ -41,7 +53,7 @@ RECORDED = "recorded-"
 
 
 @dataclass
-class _Supply:
+class _RunInput:
     """Sessions to score, and what is known of where they came from."""
 
     sessions: Iterable[Session]
@@ -54,7 +66,7 @@ class _Supply:
     """The examples that the filters left, once that is known."""
     named_agents: set[str | None] = field(default_factory=set)
     paths: Sequence[Path] = ()
-    """Of recorded runs, in place of `sessions`."""
+    """Files of recorded runs, which are read in place of `sessions`."""
     project_agent: str | None = None
 
 
@@ -82,30 +94,32 @@ def evaluate(
     with ExitStack() as until_stored:
         if rescore:
             earlier, sessions = stored_sessions(project.workspace, standard, rescore)
-            supply = _Supply(sessions, earlier.unreadable, earlier.versions.agent, None, earlier.live, earlier.filtered)
-            supply.project_agent = earlier.project_agent
+            run_input = _RunInput(
+                sessions, earlier.unreadable, earlier.versions.agent, None, earlier.live, earlier.filtered
+            )
+            run_input.project_agent = earlier.project_agent
             # Scoring live runs again does not make them runs under an approved standard.
             approved = approved and (earlier.approved or not earlier.live)
         elif runs:
             with project.workspace.read() as con:
-                supply = _Supply((), paths=runs, project_agent=current_version(con, project))
+                run_input = _RunInput((), paths=runs, project_agent=current_version(con, project))
         else:
-            supply = _live(project, standard, approved, selection, pace or Pace(), until_stored)
-        join = Join(table, {} if rescore else read_figures(project), project.config.prices)
-        scored = _score(project, scorers, supply, join)
-        if selection and supply.chosen is None:
+            run_input = _live(project, standard, approved, selection, pace or Pace(), until_stored)
+        join = Join(table, {} if rescore else read_metrics(project), project.config.prices)
+        scored = _score(project, scorers, run_input, join)
+        if selection and run_input.chosen is None:
             intents = {run.example or run.session: run.intent for run in scored}
-            supply.chosen = selection.among(intents, project.workspace, standard)
-            scored = [run for run in scored if (run.example or run.session) in supply.chosen]
+            run_input.chosen = selection.among(intents, project.workspace, standard)
+            scored = [run for run in scored if (run.example or run.session) in run_input.chosen]
         judge_runs(scorers, scored)
-        evaluation = _evaluation(scorers, supply, scored, approved)
+        evaluation = _evaluation(scorers, run_input, scored, approved)
         # Relative, so that a project can be moved with its workspace.
         place = digest(os.fsencode(os.path.relpath(folder.resolve(), project.workspace.folder.resolve())))
-        # Beside the write, which spends most of its time without the GIL.
+        # Computed while the store is written, as the write mostly runs without the GIL.
         result = until_stored.enter_context(ThreadPoolExecutor(1)).submit(result_of, standard.terms, evaluation, scored)
         with project.workspace.write() as con:
-            if supply.build:
-                record_build(con, supply.build)
+            if run_input.build:
+                record_build(con, run_input.build)
             save_standard(con, standard)
             save_evaluation(con, evaluation, scored, {scorer.id: scorer.version for scorer in scorers.all}, place)
     if verdicts:
@@ -115,7 +129,7 @@ def evaluate(
 
 def _live(
     project: Project, standard: Standard, approved: bool, selection: Selection | None, pace: Pace, stack: ExitStack
-) -> _Supply:
+) -> _RunInput:
     configured_agent(project)
     if not standard.examples:
         raise InputError(
@@ -128,50 +142,50 @@ def _live(
     examples = [example for name, example in standard.examples.items() if chosen is None or name in chosen]
     terms = [build.version, standard.version, standard.test_set_version, approved]
     sessions = stack.enter_context(live_sessions(project, examples, standard.terms.runs_per_example, terms, pace))
-    return _Supply(sessions, agent=build.version, build=build, live=True, chosen=chosen)
+    return _RunInput(sessions, agent=build.version, build=build, live=True, chosen=chosen)
 
 
-def _score(project: Project, scorers: Scorers, supply: _Supply, join: Join) -> list[Run]:
-    if supply.paths:
+def _score(project: Project, scorers: Scorers, run_input: _RunInput, join: Join) -> list[Run]:
+    if run_input.paths:
         with infrequent_gc(), closing(Workers(scorers, project.config)) as workers:
-            scored = score_recorded(workers, supply.paths, join)
-        supply.unreadable = scored.unreadable
+            scored = score_recorded(workers, run_input.paths, join)
+        run_input.unreadable = scored.unreadable
     else:
-        scored = ScoredRuns.of(scorers, join, supply.sessions)
-    supply.named_agents = scored.agents
+        scored = ScoredRuns.of(scorers, join, run_input.sessions)
+    run_input.named_agents = scored.agents
     if join.table:
         join.table.warn_of_unused(scored.runs)
-    return reconciled(scorers, scored.runs, live=supply.live)
+    return reconciled(scorers, scored.runs, live=run_input.live)
 
 
-def _evaluation(scorers: Scorers, supply: _Supply, runs: list[Run], approved: bool) -> Evaluation:
+def _evaluation(scorers: Scorers, run_input: _RunInput, runs: list[Run], approved: bool) -> Evaluation:
     standard = scorers.standard
-    agent = supply.agent or _recorded_agent(supply.named_agents, runs)
+    agent = run_input.agent or _recorded_agent(run_input.named_agents, runs)
     evaluation = Evaluation(
         id="",
         standard=standard.name,
         versions=Versions(standard.version, standard.test_set_version, scorers.version, agent),
         engine=engine_version(),
-        live=supply.live,
+        live=run_input.live,
         approved=approved,
         axes={scorer.id: scorer.axis for scorer in scorers.all},
         examples={
             name: content_hash(example.written())
             for name, example in standard.examples.items()
-            if supply.chosen is None or name in supply.chosen
+            if run_input.chosen is None or name in run_input.chosen
         },
-        filtered=supply.filtered or supply.chosen is not None,
-        unreadable=supply.unreadable,
+        filtered=run_input.filtered or run_input.chosen is not None,
+        unreadable=run_input.unreadable,
         judges=scorers.judges,
         methods={scorer.id: check.method for scorer, check in judged(scorers)},
-        agents=[] if supply.live else named_agents(supply.named_agents),
-        project_agent=supply.project_agent,
+        agents=[] if run_input.live else named_agents(run_input.named_agents),
+        project_agent=run_input.project_agent,
     )
     evaluation = described(scorers, evaluation)
     # The same runs with the same verdicts under the same terms are the same evaluation. Live runs have new ids.
     scored = sorted(checksum(run.record.encode()) + checksum(canonical(run.verdicts)) for run in runs)
     evaluation.id = content_hash([evaluation, scored])[:12]
-    # Not in the id, as the same verdicts cost nothing the second time.
+    # Kept out of the id, as cached verdicts cost nothing the second time.
     evaluation.scoring_cost = scorers.spent
     return evaluation
 

@@ -29,6 +29,8 @@ from agent_dlc.traces import Session, Step
 
 _WIDTH = 400
 
+_ONLY_FIRST, _ONLY_SECOND = "only in the first", "only in the second"
+
 
 class StepLocation(msgspec.Struct):
     session: str
@@ -44,12 +46,12 @@ class Divergence(msgspec.Struct):
     second: StepLocation
 
 
-def parting(first: Session, second: Session) -> Divergence | None:
-    """Wording differs on nearly every run, so it counts only where the calls agree. None if nothing differs."""
+def _first_divergence(first: Session, second: Session) -> Divergence | None:
+    """Where two runs first differ, if they do. Wording varies on most runs, so it counts only if all calls agree."""
     for path, nothing in ((_calls, "no further call"), (_speech, "no further message")):
         for (one, did), (other, does) in zip_longest(path(first), path(second), fillvalue=(None, nothing)):
             if did != does:
-                return Divergence(_place(first, one, did), _place(second, other, does))
+                return Divergence(_location(first, one, did), _location(second, other, does))
     return None
 
 
@@ -71,7 +73,7 @@ def _speech(session: Session) -> list[tuple[int, str]]:
     return [(index, f'"{text}"') for index, text in session.said_by("assistant")]
 
 
-def _place(session: Session, step: int | None, did: str) -> StepLocation:
+def _location(session: Session, step: int | None, did: str) -> StepLocation:
     turn = None if step is None else session.turn_of(step)
     return StepLocation(session.session, session.trial, turn, step, clipped(did, _WIDTH))
 
@@ -81,10 +83,12 @@ Finding = Literal["better", "worse", "unclear"]
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two evaluations that are compared."""
+
     terms: Terms
     evaluation: Evaluation
     runs: Sequence[Run]
-    """Where they have their records, the comparison says where paths part."""
+    """If the runs include their sessions, the comparison says where their steps first differ."""
     scorers: Mapping[str, str] | None = None
     """Each criterion's scorer version. Without them, a check that reads a file is common only if no scorer changed."""
     build: Build | None = None
@@ -154,11 +158,9 @@ class Comparison(msgspec.Struct, kw_only=True):
 Trials = dict[str, tuple[Sequence[Run], Sequence[Run]]]
 """Each common example's runs, first and second."""
 
-_ONLY_FIRST, _ONLY_SECOND = "only in the first", "only in the second"
 
-
-def common_examples(first: Side, second: Side) -> tuple[Trials, dict[str, str]]:
-    """Also the examples that are left out, each with the reason."""
+def _common_examples(first: Side, second: Side) -> tuple[Trials, dict[str, str]]:
+    """The runs of the examples that both sides share, and the reason why each other example is left out."""
     before, after = _by_example(first), _by_example(second)
     trials: Trials = {}
     left_out = {}
@@ -173,13 +175,13 @@ def common_examples(first: Side, second: Side) -> tuple[Trials, dict[str, str]]:
     return trials, left_out
 
 
-def common_criteria(first: Side, second: Side) -> tuple[list[str], dict[str, str]]:
+def _common_criteria(first: Side, second: Side) -> tuple[list[str], dict[str, str]]:
     names = dict.fromkeys(criterion.id for side in (second, first) for criterion in side.terms.criteria)
     left_out = {name: why for name in names if (why := _not_common(name, first, second))}
     return [name for name in names if name not in left_out], left_out
 
 
-def warnings(
+def _warnings(
     first: Side, second: Side, changed: Mapping[str, object], criteria: dict[str, RateChange]
 ) -> Iterator[str]:
     old, new = first.evaluation, second.evaluation
@@ -237,12 +239,10 @@ def _not_common(name: str, first: Side, second: Side) -> str | None:
     return "scorer may have changed" if reads_a_file else None
 
 
-# The comparison itself. It needs no store.
-
-
 def compare_runs(first: Side, second: Side) -> Comparison:
-    trials, examples_left_out = common_examples(first, second)
-    names, criteria_left_out = common_criteria(first, second)
+    """Compares two evaluations that are already loaded, so it needs no store."""
+    trials, examples_left_out = _common_examples(first, second)
+    names, criteria_left_out = _common_criteria(first, second)
     criteria = {name: _change(trials, [name], len(names)) for name in names}
     for name, change in criteria.items():
         before, after = (Tally.of([run.verdicts[name] for run in one[at]] for one in trials.values()) for at in (0, 1))
@@ -265,7 +265,7 @@ def compare_runs(first: Side, second: Side) -> Comparison:
         changed=changed,
         criteria_left_out=criteria_left_out,
         examples_left_out=examples_left_out,
-        warnings=list(warnings(first, second, changed, criteria)),
+        warnings=list(_warnings(first, second, changed, criteria)),
         exit_code=Exit.NOT_MET if worse else Exit.MET if adjusted else Exit.COULD_NOT_TELL,
     )
 
@@ -282,7 +282,7 @@ def _unmet(side: Side) -> set[tuple[str, str]]:
 
 
 def _axis(axis: Axis, side: Side, trials: Trials, adjusted: dict[str, float]) -> RateChange:
-    """An axis is called only once one of its criteria is, so that it adds no chance of a false call."""
+    """An axis is better or worse only if one of its criteria is, so testing it adds no false positives."""
     blocking = [one.id for one in side.terms.criteria if one.blocking and one.id in adjusted]
     names = [name for name in blocking if side.evaluation.axes[name] == axis]
     if not names:
@@ -299,7 +299,7 @@ def _conclude(change: RateChange, adjusted_p: float) -> None:
 
 
 def _change(trials: Trials, criteria: Collection[str], tests: int, idle: str = "na") -> RateChange:
-    """`idle` is the status of a run to which none of the criteria applies. It passes an axis."""
+    """The paired change in pass rate. `idle` is the status given to a run to which none of the criteria applies."""
     pairs: dict[str, Pair] = {}
     flips, errors = [], (0, 0)
     for example, sides in trials.items():
@@ -342,7 +342,7 @@ def _counts(statuses: Sequence[str]) -> tuple[int, int]:
 def _flip(example: str, pair: Pair, first: Run, second: Run) -> Flip:
     if not first.record or not second.record:
         return Flip(example, *pair)
-    return Flip(example, *pair, parting(Session.from_json(first.record), Session.from_json(second.record)))
+    return Flip(example, *pair, _first_divergence(Session.from_json(first.record), Session.from_json(second.record)))
 
 
 def compare(project: Project, first: str, second: str) -> Comparison:

@@ -1,4 +1,4 @@
-"""Runs, made fit to leave the workspace."""
+"""Masking runs and decisions before they leave the workspace in a bundle or a report."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,7 +19,7 @@ from agent_dlc.traces import Session
 
 
 def whole_runs(workspace: Workspace, evaluation: str, runs: Sequence[Run]) -> list[Run]:
-    """With the sessions that `runs_of` leaves in the store."""
+    """The runs with their sessions, which `runs_of` does not load."""
     if all(run.record for run in runs):
         return list(runs)
     with workspace.read() as con:
@@ -54,12 +54,12 @@ def masked_for_export(scorers: Scorers, runs: Sequence[Run], masker: Masker) -> 
 
 
 def masked_messages(evaluation: Evaluation, masker: Masker) -> Evaluation:
-    """What is said of an unreadable record may quote it."""
+    """Masks the messages about unreadable records, which may quote them."""
     return replace(evaluation, unreadable=masker.value(evaluation.unreadable))
 
 
 def masked_reasons(decision: Decision, evaluation: Evaluation, masker: Masker) -> Decision:
-    """A decision's only words from a trace are those about the first unreadable record."""
+    """Masks the message about the first unreadable record, the only trace text that a decision quotes."""
     quoted = evaluation.unreadable[0] if evaluation.unreadable else ""
     return replace(decision, reasons=[reason.replace(quoted, masker.text(quoted)) for reason in decision.reasons])
 

@@ -41,14 +41,14 @@ def untested_rules(terms: Terms, evaluation: Evaluation, intent: str, examples: 
 
 
 def untested_cases(terms: Terms, evaluation: Evaluation, examples: Examples) -> Iterator[str]:
-    """The regression cases that may have passed only because they never came to their decision."""
+    """The regression cases that may have passed only because the agent never reached the step that they test."""
     for name, origin, criteria in _cases(terms, evaluation, examples):
         if reason := _case_untested(origin, criteria, examples[name]):
             yield f"the regression case {name} {reason}"
 
 
 def _cases(terms: Terms, evaluation: Evaluation, examples: Examples) -> Iterator[tuple[str, str, list[str]]]:
-    """Each case, with each blocking criterion that it came from, and the criteria that can show that one is kept."""
+    """Each regression case, each blocking criterion that it came from, and the criteria that can test it."""
     for name, case in evaluation.cases.items():
         for origin in case.criteria if name in examples else ():
             if (criterion := terms.criterion(origin)) is None:
@@ -85,7 +85,7 @@ class Cell(Tally):
 
 
 class IntentResult(msgspec.Struct):
-    """With a golden set, of the test set's runs alone."""
+    """One intent's results. If there are golden examples, only runs of the test set count."""
 
     runs: int
     criteria: dict[str, Cell]
@@ -132,7 +132,7 @@ def grid_of(terms: Terms, evaluation: Evaluation, runs: Sequence[Run]) -> Grid:
     trials = list(grouped.values())
     of_test_set = [run for run in runs if run.example in evaluation.examples and run.caveat != "other_input"]
     tested = _by_example(of_test_set)
-    # Regression cases alone are no test set: they are added to whatever runs were gated before there were any.
+    # Without golden examples, gates are judged on all the given runs, not only on the regression cases.
     golden = bool(evaluation.examples.keys() - evaluation.cases.keys())
     gated = tested if golden else _by_example([run for run in runs if run.caveat != "other_input"])
     blocking = [criterion.id for criterion in terms.criteria if criterion.blocking]
@@ -176,7 +176,7 @@ def exit_of(terms: Terms, evaluation: Evaluation, grid: Grid) -> Exit:
         gaps = bool(never_exercised(terms, grid)) or any(not one.runs or one.untested for one in intents)
     else:
         gaps = grid.unfinished > 0 or "monitored" not in grid.states() or any(not one.runs for one in intents)
-    # A filter leaves gaps on purpose, but something must have been judged, and a case that was asked for tested.
+    # A filter leaves gaps on purpose. Still, some criterion must be met, and each chosen regression case tested.
     excused = evaluation.filtered and "met" in grid.states() and not any(one.untested_cases for one in intents)
     unknown = "inconclusive" in hard | grid.states() or evaluation.unreadable or grid.short_of_runs
     return Exit.COULD_NOT_TELL if unknown or (gaps and not excused) else Exit.MET
@@ -211,7 +211,7 @@ def _by_example(runs: Sequence[Run]) -> Examples:
 
 
 def _counted(runs: Sequence[Run], blocking: Collection[str]) -> int:
-    """How many of the k runs these are. Two exports of one run are one, and one that broke off unnoticed is none."""
+    """How many runs count towards k. Copies count once, and a run that broke off yet passed does not count."""
     return len({(run.session, run.trial) for run in runs if run.caveat != "unfinished" or not passes(run, blocking)})
 
 
@@ -248,10 +248,10 @@ def _state(criterion: Criterion, tally: Exercised, verdicts: Sequence[Sequence[V
         return "monitored"
     if _reaches(criterion, tally):
         return "met"
-    hopeful = Exercised.of(
+    best_case = Exercised.of(
         [["fail" if one.status == "fail" else "pass" for one in group if one.exercised] for group in verdicts]
     )
-    return "inconclusive" if _reaches(criterion, hopeful) else "unmet"
+    return "inconclusive" if _reaches(criterion, best_case) else "unmet"
 
 
 def _reaches(criterion: Criterion, tally: Exercised) -> bool:

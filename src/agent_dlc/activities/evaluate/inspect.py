@@ -23,7 +23,7 @@ from agent_dlc.store.evaluations import Evaluation, Run, named_evaluation, runs_
 from agent_dlc.store.versions import terms_of
 from agent_dlc.traces import Session
 
-# Whether a failure is the agent's choice of calls or a tool's error. They are mended in different places.
+# Whether the agent chose the wrong calls or a tool returned an error. The two need different fixes.
 
 Cause = Literal["wrong_choice", "tool_failed", "broke_off"]
 
@@ -46,16 +46,21 @@ def cause_of(criterion: Criterion, verdict: Verdict, session: Session) -> Cause 
 
 
 def _had_the_tools_worked(criterion: Criterion, session: Session) -> Cause | None:
-    """A forbidden call that also returned an error is still a wrong choice, so the step's status does not tell."""
+    """Scores the session as if every tool had succeeded.
+
+    A step's status alone cannot tell the cause: a forbidden call that also returned an error is still a wrong choice.
+    """
     try:
         scorer = Scorer(criterion, read_check(Document(Path(), criterion.check), Path()))
     except InputError:
         return None
     if scorer.verdict(session, None).status != "fail":
         return None
-    mended = [replace(step, status="ok", result=None) if step.status == "error" else step for step in session.steps]
+    without_errors = [
+        replace(step, status="ok", result=None) if step.status == "error" else step for step in session.steps
+    ]
     causes: dict[str, Cause] = {"pass": "tool_failed", "fail": "wrong_choice"}
-    return causes.get(scorer.verdict(replace(session, steps=mended), None).status)
+    return causes.get(scorer.verdict(replace(session, steps=without_errors), None).status)
 
 
 @dataclass(frozen=True)

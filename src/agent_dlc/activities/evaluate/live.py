@@ -1,4 +1,4 @@
-"""Running the configured agent on the test set: trials side by side, with a journal to resume from."""
+"""Running the configured agent on the test set: concurrent trials, with a journal to resume from."""
 
 import contextlib
 import logging
@@ -32,10 +32,16 @@ from agent_dlc.traces.session import NOT_RUN
 log = logging.getLogger(__name__)
 
 KEPT_SECONDS = 24 * 3600
-"""After this an agent's model or data may have moved, though its version has not."""
+"""How long a journal is kept. After that the agent's model or data may have changed, even if its version has not."""
+
+GRACE_SECONDS = 5.0
+"""How long runs under way may take to finish after Ctrl-C."""
+_FAILURES_IN_A_ROW = 5
 
 
 class Journal:
+    """The finished runs of a live evaluation, one a line, so that it can resume after an interruption."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.earlier: list[Session] = []
@@ -74,12 +80,9 @@ def open_journal(workspace: Path, key: str, *, fresh: bool) -> Iterator[Journal]
                 path.unlink(missing_ok=True)
 
 
-GRACE_SECONDS = 5.0
-"""How long runs under way may take to finish after Ctrl-C."""
-_FAILURES_IN_A_ROW = 5
-
-
 class TrialPool:
+    """Runs trials in threads, and starts no more after the cost cap or repeated failures."""
+
     def __init__(self, concurrency: int, max_cost: float | None, keep: Callable[[Session], None]) -> None:
         """`keep` is given each run as it finishes."""
         self._concurrency, self._max_cost, self._keep = concurrency, max_cost, keep
@@ -121,7 +124,7 @@ class TrialPool:
                     self._collect()
                     bar.advance(task)
             except KeyboardInterrupt:
-                self._wind_down()
+                self._finish_after_interrupt()
                 raise
         return len(waiting)
 
@@ -146,7 +149,7 @@ class TrialPool:
             self._keep(finished)
             self.count(finished)
 
-    def _wind_down(self) -> None:
+    def _finish_after_interrupt(self) -> None:
         self.stopping.set()
         log.warning("interrupted. Finished runs are kept: the same command goes on from here")
         deadline = time.monotonic() + GRACE_SECONDS
@@ -159,7 +162,7 @@ class TrialPool:
 
 @dataclass(frozen=True)
 class Pace:
-    """What the command line sets over `runner` in `dlc.yaml`."""
+    """Command-line overrides of the `runner` settings in `dlc.yaml`."""
 
     concurrency: int | None = None
     max_cost: float | None = None
@@ -190,7 +193,7 @@ def live_sessions(
     trials = [(example, trial) for trial in range(k) for example in allowed]
     key = content_hash([terms, runner.hooks, [(example.id, trial) for example, trial in trials]])
     with contextlib.ExitStack() as kept:
-        with _contained(), open_agent(settings, project.root) as agent:
+        with _isolate_agent(), open_agent(settings, project.root) as agent:
             hooks = {name: load_function(target, project.root) for name, target in runner.hooks.items()}
             journal = kept.enter_context(open_journal(project.workspace.create(), key, fresh=pace.fresh))
             concurrency = pace.concurrency or runner.concurrency or (1 if hooks else 4)
@@ -211,11 +214,11 @@ def live_sessions(
 
 
 def _allowed(settings: AgentSettings, root: Path, examples: Sequence[Example]) -> list[Example]:
-    """Testing never moves real money."""
+    """The examples that may be run. An agent with real side effects gets only safe or fully replayed ones."""
     if settings.side_effects != "real":
         return list(examples)
     recorded = {one.id for one in examples if not one.safe and one.replay and one.replay.calls is not None}
-    with _contained():
+    with _isolate_agent():
         replayed = recorded if recorded and replaces_tools(settings, root) else set()
     allowed = [example for example in examples if example.safe or example.id in replayed]
     if held_back := len(examples) - len(allowed):
@@ -238,7 +241,7 @@ def _resumed(journal: Journal, concurrency: int, max_cost: float | None) -> Tria
 
 
 @contextlib.contextmanager
-def _contained() -> Iterator[None]:
+def _isolate_agent() -> Iterator[None]:
     """What the agent and its child processes print goes to standard error, and a change of folder is undone."""
     sys.stdout.flush()
     stdout = os.dup(1)

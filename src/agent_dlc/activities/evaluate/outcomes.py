@@ -23,13 +23,18 @@ from agent_dlc.traces import Session
 log = logging.getLogger(__name__)
 
 
-def read_figures(project: Project) -> dict[str, Any]:
-    """A figure that cannot be had is None, so that a run's own value of that name cannot stand in for it."""
+def read_metrics(project: Project) -> dict[str, Any]:
+    """Reads the external metrics under `figures` in `dlc.yaml`.
+
+    One that cannot be read is None, so that a run's own value of that name cannot replace it.
+    """
     values: dict[str, Any] = {}
     sources: dict[str, Any] = {}
     for name, figure in project.config.figures.items():
         try:
-            values[name], when = _measured(figure.cloudwatch) if figure.cloudwatch else _filed(figure, project.root)
+            values[name], when = (
+                _from_cloudwatch(figure.cloudwatch) if figure.cloudwatch else _from_file(figure, project.root)
+            )
             sources[name] = figure.written() | {"measured": when}
         except (InputError, ServiceError) as error:
             log.warning("no figure for %s: %s", name, error)
@@ -37,14 +42,14 @@ def read_figures(project: Project) -> dict[str, Any]:
     return values | {EVIDENCE: sources} if values else {}
 
 
-def _measured(figure: CloudWatchFigure) -> tuple[float, str]:
+def _from_cloudwatch(figure: CloudWatchFigure) -> tuple[float, str]:
     from agent_dlc.adapters.sources.cloudwatch import measure, window_of
 
     window = window_of(figure)
     return measure(figure, window), str(window)
 
 
-def _filed(figure: Figure, root: Path) -> tuple[float, str]:
+def _from_file(figure: Figure, root: Path) -> tuple[float, str]:
     path, field = root / (figure.file or ""), figure.field or ()
     text = read_text(path, RECORD_BYTES)
     saved = datetime.fromtimestamp(path.stat().st_mtime, UTC)
@@ -120,12 +125,14 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Join:
+    """Adds outcomes, external metrics and a cost to a session."""
+
     table: Outcomes | None
-    figures: dict[str, Any]
+    metrics: dict[str, Any]
     prices: Mapping[str, Price]
 
     def __call__(self, session: Session) -> Session:
-        session.outcome = session.outcome | (self.table.of(session) if self.table else {}) | self.figures
+        session.outcome = session.outcome | (self.table.of(session) if self.table else {}) | self.metrics
         return priced(session, self.prices)
 
 

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def caveat_of(scorers: Scorers, session: Session, example: Example | None) -> Caveat | None:
+    """Why the run may not be a fair test of its example, or None."""
     asked = [_plain(text) for _, text in session.said_by("user")]
     unfinished = bool(broke_off(session)) or session.ended_by == NOT_RUN
     # A turn whose words were not captured leaves a gap, so the others cannot be lined up with the example's.
@@ -56,7 +57,7 @@ def _stopped_by_replay(scorers: Scorers, session: Session, example: Example) -> 
     refused |= {step.name or "" for step in calls if step.status == "error" and not recording.of(step.name, step.args)}
     if not refused:
         return False
-    # A run that made every recorded call, some with other arguments, has shown what a rule on calls is about.
+    # For a rule on calls, a run that made every recorded call is a fair test, even if some arguments differed.
     origins = [one for one in scorers.all if one.id in (example.origin_criterion, *example.origin_also)]
     on_calls = bool(origins) and all(one.axis == "behavior" and "text" not in one.needs for one in origins)
     recorded = Counter(call.tool for call in recording.calls)
@@ -64,12 +65,12 @@ def _stopped_by_replay(scorers: Scorers, session: Session, example: Example) -> 
 
 
 def score_runs(scorers: Scorers, sessions: Iterable[Session], *, live: bool = False) -> list[Run]:
-    """By the deterministic checks. `judge_runs` or `carry_over` gives the other verdicts."""
+    """Scores with the deterministic checks. `judge_runs` or `carry_over` adds the judges' verdicts."""
     return reconciled(scorers, [score_run(scorers, session) for session in sessions], live=live)
 
 
 def reconciled(scorers: Scorers, scored: list[Run], *, live: bool) -> list[Run]:
-    """Runs that were scored one by one, as those of one evaluation."""
+    """Makes separately scored runs one evaluation: drops copies, and gives each example's trials one intent."""
     runs = _without_copies(scored)
     # An example's trials share its first trial's intent, so that one bad trial cannot slip into another gate.
     intents: dict[str, str] = {}
@@ -83,7 +84,7 @@ def reconciled(scorers: Scorers, scored: list[Run], *, live: bool) -> list[Run]:
         for run in runs
     ]
     for run in runs:
-        # We asked the questions ourselves, whatever the agent's traces made of them.
+        # A live run was given the example's input, even if the agent's trace shows it differently.
         if live and run.caveat in ("other_input", "no_input"):
             run.caveat = None
     return runs
@@ -127,7 +128,7 @@ def score_run(scorers: Scorers, session: Session, intent: str | None = None) -> 
 
 
 def _without_copies(runs: list[Run]) -> list[Run]:
-    """A run that is given twice counts once. Nothing tells equal records with no id and no trial from copies."""
+    """Drops runs that were given twice. Equal records with no id and no trial are taken to be copies."""
     seen: defaultdict[str, list[str]] = defaultdict(list)
     kept = []
     for run in runs:
@@ -148,7 +149,7 @@ def outdated(scorers: Scorers, evaluation: Evaluation) -> list[str]:
 
 
 def described(scorers: Scorers, evaluation: Evaluation) -> Evaluation:
-    """With what a decision needs to know of the scorers and the test set, so that it can be made from the store."""
+    """Adds what a decision needs to know about the scorers and test set, so that it can be made from the store."""
     reading: defaultdict[str, list[str]] = defaultdict(list)
     for scorer in scorers.all:
         for key in (scorer.expects or ()) if scorer.criterion.blocking else ():

@@ -29,7 +29,7 @@ class Selection:
         return bool(self.examples or self.intents or self.failed)
 
     def among(self, intents: Mapping[str, str], workspace: Workspace, standard: Standard) -> set[str]:
-        """Takes each example's intent, by id."""
+        """The ids of the examples that pass the filters. `intents` gives each example's intent."""
         chosen = set(intents)
         if self.examples:
             chosen = {name for wanted in self.examples for name in _named(wanted, list(intents), "example")}

@@ -76,7 +76,7 @@ class Trials:
             session.ended_by, session.fault = NOT_RUN, str(error)
         finally:
             self._tear_down(whole)
-        return _moved(session, example.replay.time) if example.replay and example.replay.time else session
+        return _shifted_to(session, example.replay.time) if example.replay and example.replay.time else session
 
     def _converse(self, session: Session, example: Example, context: Context) -> None:
         usages: list[Usage] = []
@@ -149,7 +149,7 @@ class Trials:
             self.halt(f"{error}, so later trials might see this one's data")
 
 
-def _moved(session: Session, start: datetime) -> Session:
+def _shifted_to(session: Session, start: datetime) -> Session:
     """As if it had begun at `start`, so that conditions on `time` see the recorded time. Durations stay."""
     began = session.started or start
     parts: list[Session | Step] = [session, *session.steps]
@@ -160,12 +160,15 @@ def _moved(session: Session, start: datetime) -> Session:
 
 
 def _total(usages: list[Usage], seconds: float) -> Usage:
-    """A figure that some turn lacks is not recorded: a part of it would pass a budget that the whole might miss."""
+    """Sums the turns' usage.
+
+    A metric that some turn lacks is left out, as a partial sum could wrongly pass a budget.
+    """
     total = Usage(model=next((usage.model for usage in usages if usage.model), None), seconds=seconds)
     for name in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "cost"):
-        figures = [getattr(usage, name) for usage in usages]
-        if None not in figures:
-            setattr(total, name, sum(figures))
+        values = [getattr(usage, name) for usage in usages]
+        if None not in values:
+            setattr(total, name, sum(values))
     return total
 
 

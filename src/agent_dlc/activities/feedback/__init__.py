@@ -1,4 +1,14 @@
-"""Feedback: confirmed failures become regression cases, dismissals audit cases, and missing criteria tickets."""
+"""Feedback: turn reviewed findings into regression cases, audit cases and tickets.
+
+`feedback` is here. The other modules:
+
+- queue: what a reviewer reads
+- review: what a reviewer does (confirm, dismiss, report a missing criterion, and so on)
+- findings: looks up a finding, its state and its example session
+- promotion: makes a regression case of a confirmation, and an audit case or label of a dismissal
+- tickets, ticket_content: send and write the tickets for missing criteria
+- suggest: proposes a check that would catch a finding's sessions
+"""
 
 from pathlib import Path
 from typing import Any
@@ -59,7 +69,8 @@ def feedback(project: Project, folder: Path, out: Path | None = None) -> Feedbac
     with project.workspace.write() as con:
         promoter = Promoter(con, scorers, masker, result.cases, result.dismissals, result.warnings)
         promoter.promote()
-    # The promotions are safe by now. The lock keeps two calls from writing a file at once.
+    # A second transaction, so that a failed file write cannot undo the promotions. Its lock keeps two calls from
+    # writing a file at once.
     with project.workspace.write() as con:
         _write(standard, promotions(con, standard.name), out, result)
         result.never_failed = _never_failed(con, standard.with_cases(promoted_cases(con, standard.name)))

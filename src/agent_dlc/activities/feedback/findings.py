@@ -1,4 +1,4 @@
-"""Looking up a finding, its status, and the session that stands for it."""
+"""Looking up a finding, its status, and its example session."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from agent_dlc.store.sessions import Observed, load_observed
 
 DECISIONS: dict[Action, str] = {"confirm": "confirmed", "missing": "missing", "dismiss": "dismissed", "fine": "fine"}
 
+_TRIED = 10
+
 
 @dataclass
 class State:
@@ -23,6 +25,7 @@ class State:
 
 
 def in_force(history: Sequence[Review]) -> list[Review]:
+    """The reviews that have not been undone."""
     undone = {review.undoes for review in history}
     return [review for review in history if review.action != "undo" and review.number not in undone]
 
@@ -40,9 +43,6 @@ def state_of(history: Sequence[Review], reopened: Collection[int]) -> State:
         elif review.action == "assign":
             state.assignee = review.words or None
     return state
-
-
-_TRIED = 10
 
 
 def resolve(con: Connection, name: str) -> Finding | Observed:
@@ -77,7 +77,8 @@ def representative(con: Connection, finding: Finding, preferred: str | None = No
     return best
 
 
-def given(text: str, complaint: str) -> str:
+def given(text: str, message: str) -> str:
+    """The stripped text. If it is blank, raises an InputError with `message`."""
     if not text.strip():
-        raise InputError(complaint)
+        raise InputError(message)
     return text.strip()

@@ -1,4 +1,4 @@
-"""From a decision to what keeps it: a regression case for a confirmation; an audit case or label for a dismissal."""
+"""Promotion: a confirmed finding becomes a regression case, and a dismissed one an audit case or label."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,7 +31,7 @@ class Promoter:
     warnings: list[str] = field(default_factory=list)
 
     def promote(self) -> None:
-        """Stores what each standing decision leads to, unless it is stored already."""
+        """Stores a case or label for each review decision in force that has none yet."""
         name = self.scorers.standard.name
         done = {one.review for one in promotions(self.con, name)}
         decided = active_reviews(self.con, name)
@@ -54,17 +54,17 @@ class Promoter:
         stored = [one for one in promotions(self.con, standard.name) if one.file == REGRESSION]
         known = {one.id: Example.model_validate(one.record) for one in stored} | standard.examples
         case = self._case(f"case-{finding.id}", finding, review, observed)
-        twin = next((other for other in known.values() if _is_twin(case, other)), None)
-        if twin is None and case.id in known:
+        duplicate = next((other for other in known.values() if _is_duplicate(case, other)), None)
+        if duplicate is None and case.id in known:
             if any(one.id == case.id for one in stored):
                 case = case.model_copy(update={"id": f"{case.id}-{review.number}"})
             else:
-                twin = known[case.id]  # Another workspace promoted this finding.
-        if twin is None:
+                duplicate = known[case.id]  # Another workspace promoted this finding.
+        if duplicate is None:
             self.cases.append(case.id)
             if "text" in observed.session.missing:
                 self.warnings.append(f"{case.id} may lack turns: some of its session's text was not captured")
-        case = twin or case
+        case = duplicate or case
         save_promotion(self.con, review, case.id, REGRESSION, case.written())
 
     def _case(self, name: str, finding: Finding, review: Review, observed: Observed) -> Example:
@@ -128,8 +128,8 @@ def _recording(session: Session) -> Recording | None:
     return Recording(time=time, calls=calls)
 
 
-def _is_twin(case: Example, other: Example) -> bool:
-    """The same conversation with the same results. Its time matters only to another criterion."""
+def _is_duplicate(case: Example, other: Example) -> bool:
+    """Whether both have the same conversation and tool results. Times may differ if the criterion is the same."""
     ours, theirs = case.replay or Recording(), other.replay or Recording()
     same_criterion = other.origin_criterion == case.origin_criterion
     return (

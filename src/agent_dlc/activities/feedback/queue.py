@@ -25,6 +25,8 @@ from agent_dlc.traces import Session
 _LISTED = 50
 _SPOT_CHECKS_WAIT = timedelta(days=7)
 
+_CANDIDATES = 40
+
 
 class QueueEntry(msgspec.Struct):
     """A finding in the queue."""
@@ -72,7 +74,7 @@ class FindingDetail(msgspec.Struct):
     reviews: list[Review]
     session: Session | None
     failures: list[FailedCriterion]
-    """The session's: of the finding's criterion, if it has one."""
+    """The criteria that the session failed. Only the finding's own, if it has one."""
     others: list[str]
     """The first of the finding's other sessions."""
     cases: dict[str, bool] = {}
@@ -143,7 +145,7 @@ def _dismissal(entry: QueueEntry) -> str | None:
     kept = f"A dismissal keeps this session as an audit case or label that {entry.criterion} must pass."
     if entry.tier == "monitor":
         return f"{kept} As it is only monitored, no release waits for that."
-    return f"{kept} This holds up releases until the scorer is mended, or its judge is calibrated again."
+    return f"{kept} This holds up releases until the scorer is fixed, or its judge is calibrated again."
 
 
 def _entry(finding: Finding, terms: Terms, state: State) -> QueueEntry:
@@ -167,9 +169,6 @@ def _entry(finding: Finding, terms: Terms, state: State) -> QueueEntry:
     )
 
 
-_CANDIDATES = 40
-
-
 class Study(NamedTuple):
     observed: Observed
     terms: Terms
@@ -178,7 +177,7 @@ class Study(NamedTuple):
 
 
 def study(project: Project, session: str, standard: str | None = None) -> Study:
-    """By default, under the standard that last scored it."""
+    """A production session with its verdicts and findings, by default under the standard that last scored it."""
     with project.workspace.read() as con:
         standard = standard or reviews.last_observed_under(con, session) or ""
         observed = load_observed(con, standard, session)
@@ -188,18 +187,18 @@ def study(project: Project, session: str, standard: str | None = None) -> Study:
 
 
 def passing_run(project: Project, standard: str, failed: Observed, criterion: str) -> Session | None:
-    """The most alike of some that passed. One that never came near the offending tool would show nothing."""
+    """The most similar session that passed the criterion, preferring one that calls the offending tool."""
     with project.workspace.read() as con:
         names = production.passing(con, standard, criterion, failed.intent, _CANDIDATES)
         records = records_of(con, standard, names) if names else []
     steps, tools = failed.session.steps, _tools(failed.session)
     offending = {steps[at].name for at in failed.verdicts[criterion].steps if at < len(steps)}
 
-    def likeness(other: Session) -> tuple[int, int, int, str]:
+    def similarity(other: Session) -> tuple[int, int, int, str]:
         theirs = _tools(other)
         return len(theirs & offending), -len(theirs ^ tools), -len(other.steps), other.session
 
-    return max(map(Session.from_json, records), key=likeness, default=None)
+    return max(map(Session.from_json, records), key=similarity, default=None)
 
 
 def finding_on(project: Project, standard: str, session: str) -> str:

@@ -47,7 +47,7 @@ def missing(project: Project, finding: str, by: str, says: str, *, seen: int | N
 
 
 def dismiss(project: Project, finding: str, by: str, why: str, *, seen: int | None = None) -> Reviewed:
-    """The scorer was wrong. This withdraws earlier decisions. Show the reviewer `Shown.dismissal` first."""
+    """The scorer was wrong. This withdraws earlier decisions. Show the reviewer `FindingDetail.dismissal` first."""
     return _review(project, finding, "dismiss", by, given(why, "--why needs the reason for the dismissal"), seen)
 
 
@@ -78,8 +78,8 @@ def undo(project: Project, finding: str, by: str, *, seen: int | None = None) ->
     return _review(project, finding, "undo", by, "", seen)
 
 
-def gist(review: Review) -> str:
-    """What makes a review a repeat of another. One finding may show several gaps, but is confirmed only once."""
+def _repeat_key(review: Review) -> str:
+    """Equal for reviews that repeat each other. A finding can have several missing criteria, but one confirmation."""
     return " ".join(review.words.casefold().split()).rstrip(".") if review.action == "missing" else review.action
 
 
@@ -124,7 +124,7 @@ def _review(
 
 def _check_unchanged(history: list[Review], review: Review, seen: int | None) -> None:
     for other in reversed(history):
-        # An undo that is sent twice would take back two actions, so there one's own count too.
+        # An undo sent twice would take back two actions, so for an undo the reviewer's own actions also conflict.
         if seen is not None and other.number > seen and (other.by != review.by or review.action == "undo"):
             raise Conflict(f"{other.by} acted on {review.finding} ({other.action}) since you saw it; look at it again")
 
@@ -157,7 +157,7 @@ def _repeated(history: list[Review], review: Review, state: State) -> Review | N
     if state.name in ("open", "deferred"):
         return None
     for one in reversed([one for one in earlier if one.action in DECISIONS]):
-        if (one.action, gist(one)) == (review.action, gist(review)):
+        if (one.action, _repeat_key(one)) == (review.action, _repeat_key(review)):
             return one
         # A dismissal withdraws what came before it, and is itself a repeat only if there is nothing to withdraw.
         if "dismiss" in (one.action, review.action):

@@ -110,7 +110,7 @@ def _ranked(project: Project, standard: str, sessions: Sequence[str]) -> Suggest
 
 
 def _candidates(marked: list[Session], accepted: list[Session]) -> Iterator[dict[str, Any]]:
-    """Simple ones first, since the first of equals wins."""
+    """Candidate checks, simplest first, because the earlier one wins a tie."""
     theirs, usual = _tools(marked), _tools(accepted)
     yield from ({"forbid": {"tool": tool}} for tool in theirs)
     yield from ({"forbid": {"tool": "*", manner: True}} for manner in ("with_text", "parallel"))
@@ -122,7 +122,7 @@ def _candidates(marked: list[Session], accepted: list[Session]) -> Iterator[dict
         if most:
             yield {"at_most": {"count": most, "of": {"tool": tool}}}
     for first in usual:
-        # A family: the tools that no accepted session calls without this step first.
+        # Group the tools that no accepted session calls without calling `first` before.
         rules = {
             then: {"before": {"first": {"tool": first}, "then": {"tool": then}}} for then in theirs if then != first
         }

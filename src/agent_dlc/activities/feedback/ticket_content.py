@@ -22,6 +22,9 @@ from agent_dlc.store.findings import load_finding, members
 from agent_dlc.store.reviews import Review, active_reviews
 from agent_dlc.traces import Session
 
+_ADVICE = "# A starting point: make the check test the requirement, then choose the dimension and tier.\n"
+_LONGEST_REQUIREMENT = 2000
+
 
 class TicketEvidence(NamedTuple):
     """One finding's example, masked."""
@@ -65,12 +68,8 @@ def evidence_of(project: Project, finding: str, preferred: str | None = None) ->
     return TicketEvidence(found.intent, masker.session(observed.session), failed, masker)
 
 
-_ADVICE = "# A starting point: make the check test the requirement, then choose the dimension and tier.\n"
-_LONGEST_REQUIREMENT = 2000
-
-
 class Draft(msgspec.Struct):
-    """Masked."""
+    """A proposed criterion, with personal data masked."""
 
     ticket: str
     says: str

@@ -21,13 +21,16 @@ from agent_dlc.standard.approval import awaited_approvers
 from agent_dlc.store import Workspace
 from agent_dlc.store.reviews import Post, Review, forget_post, posts, save_post
 
+_WAITS, _LONGEST_WAIT = 3, 60
+_CLOCK_SKEW = timedelta(days=1)
+
 
 def now() -> datetime:
     return datetime.now(UTC)
 
 
 class Outbox:
-    """For one process at a time."""
+    """Sends each ticket and comment once, recording every attempt. Only one process may use it at a time."""
 
     def __init__(self, workspace: Workspace, tracker: Tracker, standard: str) -> None:
         self._workspace, self._tracker, self._standard = workspace, tracker, standard
@@ -66,7 +69,7 @@ class Outbox:
         send: Callable[[TicketMessage], TicketReference],
     ) -> Post:
         earlier, asked = self.posts.get(post.id), now()
-        # Even a first try looks, because the workspace may have been restored from before the last one.
+        # Search even before the first attempt: the workspace may be a restored backup that lacks an earlier one.
         if found := find():
             return self._save(replace(earlier or post, **found._asdict()))
         if earlier and self._tracker.lag and asked < (due := earlier.sent + timedelta(seconds=self._tracker.lag)):
@@ -92,10 +95,6 @@ class Outbox:
             save_post(con, post)
         self.posts[post.id] = post
         return post
-
-
-_WAITS, _LONGEST_WAIT = 3, 60
-_CLOCK_SKEW = timedelta(days=1)
 
 
 class Tickets(msgspec.Struct):

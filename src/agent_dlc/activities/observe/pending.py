@@ -110,7 +110,7 @@ def _assembled(now: datetime, kit: WorkerContext, parcel: _TraceChunk) -> tuple[
             batch.tests.add(item.session)
         elif own and not any(window.holds(item) for trace in own for window in parcel.windows[trace]):
             continue
-        # A time far ahead is a wrong clock, which waiting would not mend.
+        # A time far ahead is a wrong clock, which waiting would not fix.
         elif own and item.ended and abs(now - item.ended) < settle:
             how.unsettled.append(item)
             how.waiting[own[0]] = item.ended + settle

@@ -15,7 +15,7 @@ from agent_dlc.activities.build import fingerprint
 from agent_dlc.activities.evaluate import EvaluationResult, Pace, engine_version
 from agent_dlc.activities.evaluate.compare import Side, compare_runs
 from agent_dlc.activities.evaluate.live import live_sessions
-from agent_dlc.activities.evaluate.outcomes import read_figures
+from agent_dlc.activities.evaluate.outcomes import read_metrics
 from agent_dlc.activities.evaluate.result import result_of
 from agent_dlc.activities.evaluate.runs import judge_runs, score_runs
 from agent_dlc.checks import Scorers
@@ -80,13 +80,13 @@ def _stored_result(text: str) -> EvaluationResult:
 
 
 def _run(project: Project, scorers: Scorers, released: str) -> list[Run]:
-    standard, figures = scorers.standard, read_figures(project)
+    standard, metrics = scorers.standard, read_metrics(project)
     if not standard.examples:
         raise InputError(f"{standard.folder} has no examples to re-run. Add golden.yaml")
     examples, k = list(standard.examples.values()), standard.terms.runs_per_example
     # Runs left by an earlier night were of that night's model.
     with live_sessions(project, examples, k, ["rerun", released], Pace(fresh=True)) as sessions:
-        runs = score_runs(scorers, (replace(one, outcome=one.outcome | figures) for one in sessions))
+        runs = score_runs(scorers, (replace(one, outcome=one.outcome | metrics) for one in sessions))
         judge_runs(scorers, runs)
     return runs
 

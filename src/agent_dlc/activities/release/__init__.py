@@ -1,4 +1,14 @@
-"""Release: decide, intent by intent, on one evaluation, and record the decision."""
+"""Release: decide, intent by intent, on one evaluation, and record the decision.
+
+`decide_and_record` is here. The other modules:
+
+- preconditions: why an evaluation cannot be released, whatever its pass rates
+- table: the decision rules
+- manifest: the decision as a traffic router reads it
+- rollouts: stops a limited rollout that does badly in production
+- bundle: exports a decision with its evidence, and verifies it
+- publishing: moves a release through the object store to a host
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -77,7 +87,7 @@ class Decided:
 
 
 def decide_and_record(project: Project, folder: Path, evaluation: str | None = None) -> Decided:
-    """Default: the standard's latest evaluation."""
+    """Decides on `evaluation`, by default the standard's latest, and stores the decision."""
     scorers = project.scorers(folder)
     name = scorers.standard.name
     with project.workspace.read() as con:
@@ -152,7 +162,7 @@ def up_to_date(con: Connection, scorers: Scorers, evaluation: Evaluation) -> tup
 def _attempts(
     con: Connection, scorers: Scorers, terms: Terms, chosen: Evaluation, others: Sequence[Evaluation]
 ) -> Iterator[Attempt]:
-    """Running again until it passes, or picking the run that passed, is visible in the decision."""
+    """Other evaluations of the same versions. The decision lists them, so that retrying until a pass is visible."""
     for other in others:
         old, new = other.versions, chosen.versions
         same_agent = old.agent == new.agent or (old.agent.startswith(RECORDED) and new.agent.startswith(RECORDED))

@@ -33,11 +33,12 @@ from agent_dlc.store.versions import builds, terms_of
 from agent_dlc.traces import Session
 from agent_dlc.traces.session import HASHED_ID
 
-# Why an evaluation cannot carry a release, whatever its figures. Each reason says how to mend it.
+_BUILD = re.compile(r"[0-9a-f]{16}")
+_NAME_IT = "give the runs an `agent_version`, or a remote agent a new `agent.version` in dlc.yaml"
 
 
 def unmet_preconditions(scorers: Scorers, evaluation: Evaluation, agent: str) -> Iterator[str]:
-    """`agent` is the version of the agent as it stands."""
+    """Why the evaluation cannot be released, each reason with its fix. `agent` is the agent's current version."""
     standard = scorers.standard
     folder = shlex.quote(str(standard.folder))
     awaited = list(unapproved(scorers))
@@ -48,9 +49,9 @@ def unmet_preconditions(scorers: Scorers, evaluation: Evaluation, agent: str) ->
         if result.blocking and not result.passed:
             yield f"the scorer of {name} has not passed its audit ({result.problems[0]}): see `dlc audit {folder}`"
     blocking = {scorer.id for scorer in scorers.all if scorer.criterion.blocking}
-    for name, standing in calibration_statuses(scorers, evaluation.judges, evaluation.methods).items():
-        if name in blocking and standing.state != "calibrated":
-            yield f"the judge of {name} may not block yet; {standing.says}"
+    for name, calibration in calibration_statuses(scorers, evaluation.judges, evaluation.methods).items():
+        if name in blocking and calibration.state != "calibrated":
+            yield f"the judge of {name} may not block yet; {calibration.says}"
     if evaluation.filtered:
         yield f"the evaluation ran only some of the examples: run `dlc evaluate {folder}` with no filter"
     if stale := list(staleness(scorers, evaluation, agent)):
@@ -77,10 +78,6 @@ def staleness(scorers: Scorers, evaluation: Evaluation, agent: str) -> Iterator[
     current = msgspec.structs.asdict(Versions(standard.version, standard.test_set_version, version, agent))
     if stale := [name.replace("_", " ") for name, now in current.items() if getattr(evaluation.versions, name) != now]:
         yield f"the {' and '.join(stale)} changed after the evaluation: run `dlc evaluate {folder}` again"
-
-
-_BUILD = re.compile(r"[0-9a-f]{16}")
-_NAME_IT = "give the runs an `agent_version`, or a remote agent a new `agent.version` in dlc.yaml"
 
 
 def agent_now(con: Connection, project: Project, evaluation: Evaluation) -> str:
@@ -150,7 +147,7 @@ def _same_agent(con: Connection, other: Evaluation, evaluation: Evaluation, runs
         return True
     if not evaluation.versions.agent.startswith(RECORDED):
         return False
-    # Leaving out the run that failed, or running only that one again, makes no other agent.
+    # Evaluations that share a run are of the same agent, so dropping or repeating the failed run does not help.
     known = {run.fingerprint for run in runs_of(con, other.id)}
     return any(run.fingerprint in known and not run.session.startswith(HASHED_ID) for run in runs)
 
@@ -162,7 +159,7 @@ def _versions(evaluation: Evaluation) -> set[str]:
 
 
 def _still_fails(scorers: Scorers, scorer: Scorer, session: Session) -> bool:
-    """Not if the check has since been corrected, or the criterion's intents, or what the example expects."""
+    """False if the check, the criterion's intents or the example's `expect` changed so that the session passes."""
     return session.fault == GONE or score_run(scorers, session).verdicts[scorer.id].status == "fail"
 
 

@@ -20,6 +20,8 @@ from agent_dlc.store.decisions import (
 )
 from agent_dlc.store.versions import terms_of
 
+FEWEST, ENOUGH = 5, 20
+
 
 def record_stops(con: Connection, workspace: Workspace, standard: str, stops: Iterable[Stop]) -> list[str]:
     """Stores them and writes the manifest again. Gives the intents that it leaves stopped."""
@@ -32,7 +34,7 @@ def record_stops(con: Connection, workspace: Workspace, standard: str, stops: It
 
 
 def learn_stops(workspace: Workspace, standard: str, stops: Iterable[Stop]) -> None:
-    """Writes only if one of them is news."""
+    """Stores the stops that the workspace does not have yet."""
     with workspace.read() as con:
         known = stops_of(con, standard)
     if (both := merged([*known, *stops])) != known:
@@ -52,11 +54,11 @@ def stopped_after(workspace: Workspace, decision: Decision, *, restart: bool) ->
         return sorted(stopped_intents(con, decision))
 
 
-FEWEST, ENOUGH = 5, 20
-
-
 def must_stop(scored: int, failed: int, least: float) -> bool:
-    """With few sessions, the whole interval must be under the rate. An `error` is not the agent's failure."""
+    """Whether the pass rate is under `least`.
+
+    With few sessions, its whole confidence interval must be. An `error` is not the agent's failure.
+    """
     if scored < FEWEST:
         return False
     rate = (scored - failed) / scored

@@ -42,7 +42,7 @@ def gaps(terms: Terms, evaluation: Evaluation, grid: Grid) -> Iterator[str]:
         if (cell := grid.criteria[name]).error:
             yield (
                 f"the hard constraint {name} could not be told on {cell.error} of {cell.scored} runs: "
-                "mend the cause that `dlc evaluate` shows, and run it again"
+                "fix the cause that `dlc evaluate` shows, and run it again"
             )
     if not any(criterion.blocking for criterion in terms.criteria):
         yield "the standard has only monitors, so no run can fail it: make one a gate or a hard constraint"

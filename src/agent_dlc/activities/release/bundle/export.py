@@ -27,10 +27,10 @@ _DEFINITIONS = ("standard.yaml", "golden.*", REGRESSION, APPROVALS, CALIBRATIONS
 
 
 def export_bundle(project: Project, decided: Decided, target: Path, *, masked: bool = True) -> str:
-    """Returns its digest. It is verified before it takes its place, so one that is written also verifies."""
+    """Writes the bundle and returns its digest. It is verified before it is moved to `target`."""
     scorers, evaluation, decision = decided.scorers, decided.evaluation, decided.decision
     target = target.resolve()
-    _check_place(target, scorers.standard)
+    _check_target(target, scorers.standard)
     if stale := next(staleness(scorers, evaluation, evaluation.versions.agent), None):
         raise InputError(f"no bundle was written, as {stale}")
     masker = project.masker(personal=masked)
@@ -51,12 +51,12 @@ def export_bundle(project: Project, decided: Decided, target: Path, *, masked: b
         layout.MANIFEST: _json(manifest_of(decided.terms, decision)),
     } | _standard_files(scorers.standard, project.workspace)
     try:
-        return _place(files, target, masked)
+        return _write_verified(files, target, masked)
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror}") from None
 
 
-def _place(files: dict[str, bytes], target: Path, masked: bool) -> str:
+def _write_verified(files: dict[str, bytes], target: Path, masked: bool) -> str:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".bundle-", dir=target.parent) as scratch:
         draft = Path(scratch, "new")
@@ -73,7 +73,7 @@ def _place(files: dict[str, bytes], target: Path, masked: bool) -> str:
     return check.digest
 
 
-def _check_place(target: Path, standard: Standard) -> None:
+def _check_target(target: Path, standard: Standard) -> None:
     """Only an empty folder, or a bundle with nothing added to it, is ever replaced."""
     folder = standard.folder.resolve()
     if folder.is_relative_to(target) or (target.is_relative_to(folder) and layout.runs_code(standard.terms)):

@@ -38,7 +38,7 @@ class Verification(msgspec.Struct):
 
 
 def verify(bundle: Path, expect: str | None = None, *, allow_code: bool = False) -> Verification:
-    """`expect` is a digest that the reader got by another way than the bundle."""
+    """Checks the bundle. `expect` is its digest, which the reader should get separately from the bundle."""
     try:
         index = layout.read_index(bundle)
     except layout.DamagedError as damage:
@@ -58,7 +58,7 @@ def verify(bundle: Path, expect: str | None = None, *, allow_code: bool = False)
             f"{bundle} has Python checks, and verifying it runs them. "
             f"Read {bundle / layout.STANDARD}, and if you trust it, add --allow-code"
         )
-    result.problems += _what_does_not_follow(bundle, contents)
+    result.problems += _inconsistencies(bundle, contents)
     if contents.evaluation.engine != engine_version():
         result.notes.append("another release of agent-dlc first scored these runs")
     if judged := ", ".join(contents.evaluation.judges):
@@ -69,7 +69,7 @@ def verify(bundle: Path, expect: str | None = None, *, allow_code: bool = False)
     return result
 
 
-def _what_does_not_follow(bundle: Path, contents: layout.BundleContents) -> Iterator[str]:
+def _inconsistencies(bundle: Path, contents: layout.BundleContents) -> Iterator[str]:
     # A copy, so that a Python check leaves nothing behind in the bundle.
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(bundle / layout.STANDARD, Path(scratch, layout.STANDARD))
@@ -104,14 +104,14 @@ def _other_results(bundle: Path, scorers: Scorers, contents: layout.BundleConten
         yield f"{layout.VERDICTS} does not follow from {layout.RUNS}: {difference}"
     evaluation = described(scorers, contents.evaluation)
     stated, again = contents.decision, decision_of(scorers, terms, evaluation, runs, contents.grounds)
-    if _substance(stated) != _substance(again):
+    if _without_wording(stated) != _without_wording(again):
         found = again.decision if again.decision != stated.decision else "other routes, versions or attempts"
         yield f"{layout.DECISION} says {stated.decision}, and the evidence gives {found} ({again.reasons[0]})"
     if layout.read_json(bundle, layout.MANIFEST, Manifest) != manifest_of(terms, stated):
         yield f"{layout.MANIFEST} does not follow from {layout.DECISION}"
 
 
-def _substance(decision: Decision) -> Decision:
+def _without_wording(decision: Decision) -> Decision:
     """Without its wording, which may change between releases, and its id, which depends on the wording."""
     intents = {name: msgspec.structs.replace(intent, reasons=[]) for name, intent in decision.intents.items()}
     return msgspec.structs.replace(decision, id="", reasons=[], notes=[], intents=intents, not_tested=NotTested())

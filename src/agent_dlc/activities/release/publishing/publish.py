@@ -83,7 +83,7 @@ def _publishable(project: Project, folder: Path) -> Decided:
     if not decision.ships:
         raise InputError(
             f"nothing was published, as the latest decision is {decision.decision} ({decision.reasons[0]}). "
-            f"Mend that, then run `dlc evaluate {quoted}` and `dlc release {quoted}`"
+            f"Fix that, then run `dlc evaluate {quoted}` and `dlc release {quoted}`"
         )
     if failure:
         raise InputError(f"nothing was published, as {failure}")
