@@ -42,7 +42,7 @@ def outcome(dlc, monkeypatch, tmp_path):
     write_lines("records.jsonl", [*whole[:150], {"unknown": 1}, *spans, *whole[150:]])
     monkeypatch.setattr(jsontext, "FIRST_BYTES", 5000)
     monkeypatch.setattr(jsontext, "BLOCK_BYTES", 5000)
-    monkeypatch.setattr(pending, "FRAGMENTS_A_PARCEL", 20)
+    monkeypatch.setattr(pending, "FRAGMENTS_A_CHUNK", 20)
     monkeypatch.setattr(workers, "START_BYTES", 0)
 
     def run(settings, *prefix):

@@ -252,7 +252,7 @@ def test_any_order_copies_and_split_across_files_and_nights_end_the_same(observe
     mixed = random.sample(RECORDS + random.sample(RECORDS, 5), len(RECORDS) + 5)
     small = (
         patch.object(batches, "FRAGMENTS_A_BATCH", 3),
-        patch.multiple(pending, FRAGMENTS_A_PARCEL=2, PARCELS_A_BATCH=2, BATCHES_A_TURN=2),
+        patch.multiple(pending, FRAGMENTS_A_CHUNK=2, CHUNKS_A_BATCH=2, BATCHES_A_LOCK=2),
     )
     with chdir(tempfile.mkdtemp(dir=".")), small[0], small[1]:
         Path("logs").mkdir()

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agent_dlc.activities.observe.quality import inspect_batch, inspect_night
+from agent_dlc.activities.observe.quality import inspect_batch, inspect_run
 from agent_dlc.checks import Scorers
 from agent_dlc.config.observe import COLUMNS, Quality
 from agent_dlc.errors import InputError
@@ -95,6 +95,6 @@ def test_a_mistaken_expectation_is_an_error(scorers, name, args, message):
 
 def test_volume_and_freshness():
     now, settings = datetime.now(UTC), Quality(min_sessions=5, max_sessions=9, max_age="6h")
-    assert inspect_night(5, now, settings) == inspect_night(0, None, Quality()) == []
+    assert inspect_run(5, now, settings) == inspect_run(0, None, Quality()) == []
     for count, newest in ((4, now - timedelta(hours=7)), (10, None)):
-        assert [gap.expectation for gap in inspect_night(count, newest, settings)] == ["volume", "freshness"]
+        assert [gap.expectation for gap in inspect_run(count, newest, settings)] == ["volume", "freshness"]

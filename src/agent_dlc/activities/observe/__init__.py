@@ -1,4 +1,15 @@
-"""Observe: read production, score what is new, and group its failures into findings."""
+"""Observe: read production, score what is new, and group its failures into findings.
+
+`observe` and `watch` are here. The other modules, in the order of the work:
+
+- reading, batches, results: read the sources into batches
+- pending, revisions, pruned: assemble sessions from spans, and tell new ones from copies and pruned ones
+- quality, quarantine: check the data, and hold back what cannot be scored
+- scoring, sampling, rescoring, batch_writer: score sessions, and store the verdicts
+- leads, drift, rerun, alerts: find what needs attention, and report it
+- totals, observation: the result of a run
+- doctor: checks the settings and the traces
+"""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -12,7 +23,7 @@ from agent_dlc.activities.observe.drift import detect
 from agent_dlc.activities.observe.drift.result import Drift
 from agent_dlc.activities.observe.observation import Observation, conclude
 from agent_dlc.activities.observe.pending import assemble_pending
-from agent_dlc.activities.observe.quality import inspect_night
+from agent_dlc.activities.observe.quality import inspect_run
 from agent_dlc.activities.observe.reading import begin_watch, count_watched, end_watch, read_source
 from agent_dlc.activities.observe.rescoring import rescore_stored
 from agent_dlc.activities.observe.results import read_results
@@ -48,49 +59,49 @@ def observe(
     """
     reads = bool(sources or since or until) or not (outcomes or rescore)
     window = checked_window(project, sources, since, until, sample, reads=reads)
-    ledger = BatchWriter(project, project.scorers(folder))
+    writer = BatchWriter(project, project.scorers(folder))
     results = read_results(outcomes) if outcomes else []
     opened = _open(project, sources) if reads else {}
 
     for at in range(0, len(results), RECORDS_A_BATCH):
-        with ledger.turn():
-            ledger.add(Batch(results=results[at : at + RECORDS_A_BATCH], insist=True))
-    _read(ledger, opened.values(), window)
+        with writer.lock():
+            writer.add(Batch(results=results[at : at + RECORDS_A_BATCH], insist=True))
+    _read(writer, opened.values(), window)
     if rescore:
-        rescore_stored(ledger)
-    if night := reads and window.is_open:
-        count_watched(ledger)
-    judge_sample(ledger, sample)
+        rescore_stored(writer)
+    if full_run := reads and window.is_open:
+        count_watched(writer)
+    judge_sample(writer, sample)
 
-    totals = ledger.totals
+    totals = writer.totals
     seen = len(totals.usable | totals.unsettled)
-    silent = reads and (_is_silent(ledger, list(opened)) if window.is_open else not seen)
+    silent = reads and (_is_silent(writer, list(opened)) if window.is_open else not seen)
     if reads and (totals.scored or silent):
-        totals.add_gaps(inspect_night(seen, totals.newest, project.config.quality))
-    covered = None if night else totals.usable | totals.unsettled
-    observation = conclude(ledger, window, no_data=silent, drifts=_drifts(project, ledger), covered=covered)
-    deliver(project, ledger.standard)
-    if night:
+        totals.add_gaps(inspect_run(seen, totals.newest, project.config.quality))
+    covered = None if full_run else totals.usable | totals.unsettled
+    observation = conclude(writer, window, no_data=silent, drifts=_drifts(project, writer), covered=covered)
+    deliver(project, writer.standard)
+    if full_run:
         _put_metrics(project, observation)
     return observation
 
 
 @infrequent_gc()
 def watch(project: Project, folder: Path, sources: Sequence[str] = ()) -> Observation:
-    """Reads what is new, and alerts on hard constraints and stop conditions. The next night counts what it read."""
+    """Reads what is new, and alerts on hard constraints and stop conditions. The next full run counts what it read."""
     window = checked_window(project, sources, None, None, 1)
-    ledger, opened = BatchWriter(project, project.scorers(folder)), _open(project, sources)
-    begin_watch(ledger)
-    _read(ledger, opened.values(), window)
-    end_watch(ledger)
-    observation = conclude(ledger, window, watching=True)
-    deliver(project, ledger.standard)
+    writer, opened = BatchWriter(project, project.scorers(folder)), _open(project, sources)
+    begin_watch(writer)
+    _read(writer, opened.values(), window)
+    end_watch(writer)
+    observation = conclude(writer, window, watching=True)
+    deliver(project, writer.standard)
 
-    rollouts = [one.limited_rollout for one in ledger.scorers.standard.terms.intents.values()]
+    rollouts = [one.limited_rollout for one in writer.scorers.standard.terms.intents.values()]
     stops = {name for rollout in rollouts if rollout for name in rollout.stop_if}
     watched = [
         one.id
-        for one in ledger.scorers.all
+        for one in writer.scorers.all
         if one.check.deterministic and (one.criterion.tier == "hard" or one.id in stops)
     ]
     observation.criteria = {name: observation.criteria[name] for name in watched}
@@ -99,24 +110,24 @@ def watch(project: Project, folder: Path, sources: Sequence[str] = ()) -> Observ
     return observation
 
 
-def _read(ledger: BatchWriter, sources: Iterable[Source], window: Window) -> None:
-    with closing(ledger.workers):
+def _read(writer: BatchWriter, sources: Iterable[Source], window: Window) -> None:
+    with closing(writer.workers):
         for source in sources:
-            read_source(ledger, source, window)
-        assemble_pending(ledger)
+            read_source(writer, source, window)
+        assemble_pending(writer)
 
 
-def _drifts(project: Project, ledger: BatchWriter) -> list[tuple[Drift, str]]:
-    if not (drifts := detect(project, ledger.scorers)):
+def _drifts(project: Project, writer: BatchWriter) -> list[tuple[Drift, str]]:
+    if not (drifts := detect(project, writer.scorers)):
         return []
     masker = project.masker()
     return [(one, drift_message(one, masker)) for one in drifts]
 
 
-def _put_metrics(project: Project, night: Observation) -> None:
+def _put_metrics(project: Project, observation: Observation) -> None:
     if settings := project.config.alerts.metrics:
         try:
-            put_rates(settings, night.standard, night.sessions, night.criteria)
+            put_rates(settings, observation.standard, observation.sessions, observation.criteria)
         except (InputError, ServiceError) as error:
             log.warning("the night's metrics were not sent: %s", error)
 
@@ -137,7 +148,7 @@ def _open(project: Project, uris: Sequence[str]) -> dict[str, Source]:
     return {source.name: source for source in (open_source(uri, root) for uri in uris or project.config.sources or ())}
 
 
-def _is_silent(ledger: BatchWriter, sources: Sequence[str]) -> bool:
-    with ledger.workspace.read() as con:
-        last = last_arrival(con, ledger.standard, sources)
-    return last is None or ledger.run - last > duration(ledger.config.observe.silence)
+def _is_silent(writer: BatchWriter, sources: Sequence[str]) -> bool:
+    with writer.workspace.read() as con:
+        last = last_arrival(con, writer.standard, sources)
+    return last is None or writer.run - last > duration(writer.config.observe.silence)

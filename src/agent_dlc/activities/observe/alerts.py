@@ -41,7 +41,7 @@ _CAUSES = {
     "traffic_mix": "the mix of traffic",
     "standard": "a changed standard or scorer",
 }
-_FIGURES = {"cost": "{:.4g}", "tokens": "{:,.0f}", "latency": "{:.1f} s"}
+_METRIC_FORMATS = {"cost": "{:.4g}", "tokens": "{:,.0f}", "latency": "{:.1f} s"}
 _RATES = {"fail": "failures", "error": "errors", "test_set": "failures on the test set"}
 
 
@@ -49,7 +49,7 @@ def drift_message(drift: Drift, masker: Masker) -> str:
     what = _RATES.get(drift.measure, drift.measure.replace("_", " "))
     subject = f"{drift.criterion} {what}" if drift.criterion else what
     where = f"the intent {masker.text(drift.intent)[:80]}" if drift.intent else "all intents"
-    before, after = map(_FIGURES.get(drift.measure, "{:.1%}").format, (drift.before, drift.after))
+    before, after = map(_METRIC_FORMATS.get(drift.measure, "{:.1%}").format, (drift.before, drift.after))
     parts = [
         f"{subject} in {where} went from {before} to {after} since {drift.since}",
         f"likely cause: {_CAUSES.get(drift.cause, 'unknown')}",
@@ -72,7 +72,7 @@ def list_alerts(project: Project, standard: str) -> Listing:
 
 
 def silence(project: Project, standard: str, key: str, hours: int) -> Listing:
-    """No hours ends a silence."""
+    """Silences an alert for a number of hours. Zero hours ends the silence."""
     known = list_alerts(project, standard)
     if key not in {*known.silences, *(one.key for one in known.alerts)}:
         raise InputError(f"no alert has the key {key}; `dlc alerts list` shows the keys")
@@ -83,7 +83,7 @@ def silence(project: Project, standard: str, key: str, hours: int) -> Listing:
 
 _CHANGE, _PULL = "change:", "pull"
 QUIET = timedelta(hours=20)
-"""Under a day, so that one clean night clears an alert."""
+"""Under a day, so that one nightly run with no failure clears an alert."""
 
 
 def notices_of(alerts: Sequence[Alert], findings: Sequence[Finding], intents: Collection[str]) -> Iterator[Notice]:
@@ -103,7 +103,7 @@ def notices_of(alerts: Sequence[Alert], findings: Sequence[Finding], intents: Co
 
 
 def record(con: Connection, settings: AlertSettings, standard: str, raised: Sequence[Notice], *, scored: bool) -> None:
-    """Only a run that scored sessions clears anything: silence is no proof."""
+    """Only a run that scored sessions can clear an alert: no data is no evidence of recovery."""
     known = [one for one in open_notices(con, standard) if not one.key.startswith(_CHANGE) and one.kind != "stop"]
     keys = {one.key for one in raised}
     quiet = {one.key for one in open_notices(con, standard, stored_time() - QUIET)} | {"no_data"}
@@ -116,7 +116,7 @@ def record(con: Connection, settings: AlertSettings, standard: str, raised: Sequ
 def new_drifts(
     con: Connection, settings: AlertSettings, standard: str, drifts: Sequence[tuple[Drift, str]]
 ) -> list[Alert]:
-    """Of the changes that stand, each with its message, those not told yet. One that no longer stands is cleared."""
+    """Alerts for the open drifts that have not been reported yet. The alert of a drift that has ended is cleared."""
     known = {one.key: one for one in open_notices(con, standard) if one.key.startswith(_CHANGE)}
     alerts = []
     for one, message in drifts:

@@ -61,7 +61,7 @@ class Assembly:
 
 
 class BatchWriter:
-    """Stores the batches of one run. Call `add` and `save` only in a `turn`."""
+    """Stores the batches of one run. Call `add` and `save` only while holding `lock()`."""
 
     def __init__(self, project: Project, scorers: Scorers) -> None:
         self.workspace, self.config, self.scorers = project.workspace, project.config, scorers
@@ -73,8 +73,8 @@ class BatchWriter:
         self.workers = Workers(scorers, project.config)
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Two runs at once take turns by batch. The store itself stays free while a batch is scored."""
+    def lock(self) -> Iterator[None]:
+        """Held for one batch at a time, so concurrent runs alternate. The store stays unlocked during scoring."""
         with file_lock(self.workspace.create() / "observe.lock"):
             yield
 

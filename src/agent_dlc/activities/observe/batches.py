@@ -88,9 +88,9 @@ class Batch:
         self.records.add(other.records)
         self.steps += other.steps
 
-    def score(self, kit: WorkerContext) -> None:
-        revisions = (Revision(joined(session, (), kit.config.prices), 0, "") for session in self.sessions)
-        self.scored = {one.session.session: score(kit.scorers, one) for one in revisions}
+    def score(self, context: WorkerContext) -> None:
+        revisions = (Revision(joined(session, (), context.config.prices), 0, "") for session in self.sessions)
+        self.scored = {one.session.session: score(context.scorers, one) for one in revisions}
 
     def take(self, record: Record | Unreadable, names: TraceSettings) -> None:
         self.records.read += 1
@@ -133,8 +133,9 @@ def batches(
     held: Mapping[str, list[str]],
     copied: Mapping[str, list[Copy]] | None = None,
 ) -> Iterator[Batch]:
-    """A mark goes with the records before it. `held` has the quarantine's ids by place: reading one may lift them.
+    """A cursor mark is stored with the records before it.
 
+    `held` maps locations to quarantined ids, which are released if their location can now be read.
     Those in `copied` go only if the same record is read again, as the copy may be all that is left of a rotated file.
     """
     ids: defaultdict[str, list[str]] = defaultdict(list)
@@ -142,9 +143,9 @@ def batches(
         # A member of a collection is read with the whole.
         for key in {place, _MEMBER.sub("", place)}:
             ids[key] += found
-    parcels = (_RecordChunk(item, source, window, _within(ids, item), _within(copied or {}, item)) for item in items)
+    chunks = (_RecordChunk(item, source, window, _within(ids, item), _within(copied or {}, item)) for item in items)
     batch = Batch(source, window)
-    for parts in workers.map(_sorted, parcels, lambda parcel: size_of(parcel.item)):
+    for parts in workers.map(_batches_of_chunk, chunks, lambda chunk: size_of(chunk.item)):
         for part in parts:
             if batch.is_full and part.records.read:
                 yield batch
@@ -162,30 +163,30 @@ class _RecordChunk(NamedTuple):
 
 
 def _within(places: Mapping[str, T], item: Item) -> Mapping[str, T]:
-    """A block travels, so takes along only the places of its own file."""
+    """A block is sent to a worker, so it carries only the quarantine locations of its own file."""
     if not isinstance(item, Block):
         return places
     return {place: value for place, value in places.items() if place.startswith(item.name)}
 
 
-def _sorted(kit: WorkerContext, parcel: _RecordChunk) -> list[Batch]:
-    parts = [batch := Batch(parcel.source, parcel.window)]
-    for item in unblocked([parcel.item]):
+def _batches_of_chunk(context: WorkerContext, chunk: _RecordChunk) -> list[Batch]:
+    parts = [batch := Batch(chunk.source, chunk.window)]
+    for item in unblocked([chunk.item]):
         if isinstance(item, Mark):
             batch.marks[item.key] = item.value
         elif isinstance(item, ReadFailure):
             batch.failures.append(item)
         else:
             if batch.is_full:
-                parts.append(batch := Batch(parcel.source, parcel.window))
-            batch.take(item, kit.config.traces)
-            batch.lifted += parcel.held.get(item.where, ())
-            if item.where in parcel.copied and isinstance(item, Record):
+                parts.append(batch := Batch(chunk.source, chunk.window))
+            batch.take(item, context.config.traces)
+            batch.lifted += chunk.held.get(item.where, ())
+            if item.where in chunk.copied and isinstance(item, Record):
                 digest = hashlib.sha256(msgspec.json.encode(item.value)).hexdigest()
-                batch.lifted += [key for key, copy in parcel.copied[item.where] if copy == digest]
-    # Only a block travels. The ledger scores the rest, and knows which sessions it has scored before.
-    for part in parts if isinstance(parcel.item, Block) else ():
-        part.score(kit)
+                batch.lifted += [key for key, copy in chunk.copied[item.where] if copy == digest]
+    # Blocks are scored in the workers. Other records are scored by the writer, which can skip stored sessions.
+    for part in parts if isinstance(chunk.item, Block) else ():
+        part.score(context)
     return parts
 
 

@@ -183,7 +183,7 @@ def _readiness(scorer: Scorer, scorers: Scorers, sessions: list[Session]) -> Rea
     if "observe" not in scorer.applies:
         return Readiness("evaluate only", needs)
     terms = scorers.standard.terms
-    # A judge is not paid to tell whether its evidence is there.
+    # Whether the evidence is there can be told without a paid judge call.
     unpaid = Scorer(scorer.criterion, scorer.check) if scorer.judge else scorer
     scored = [(one, unpaid.score(one, None, intent_of(terms, one), "observe")) for one in sessions]
     scored = [(one, verdict) for one, verdict in scored if verdict.status != "na"]

@@ -60,7 +60,7 @@ class Observation(msgspec.Struct):
 
 
 def conclude(
-    ledger: BatchWriter,
+    writer: BatchWriter,
     window: Window,
     *,
     no_data: bool = False,
@@ -69,27 +69,27 @@ def conclude(
     covered: Collection[str] | None = (),
 ) -> Observation:
     """The alerts in it now count as reported. What a watch raised on the `covered` sessions is among them."""
-    workspace, scorers, totals = ledger.workspace, ledger.scorers, ledger.totals
-    stores = workspace.database.exists() or bool(no_data and ledger.config.alerts.channels)
+    workspace, scorers, totals = writer.workspace, writer.scorers, writer.totals
+    stores = workspace.database.exists() or bool(no_data and writer.config.alerts.channels)
     with workspace.write() if stores else workspace.read() as con:
         save_folder(con, scorers.standard)
-        totals.findings |= findings_to_report(con, ledger.standard)
-        counts = run_counts(con, ledger.standard, ledger.run)
+        totals.findings |= findings_to_report(con, writer.standard)
+        counts = run_counts(con, writer.standard, writer.run)
         criteria = {
             one.id: tally([row for row in counts if row.criterion == one.id], sampled=not one.check.deterministic)
             for one in scorers.all
         }
-        stale_sessions = len(stale(con, ledger.standard, ledger.basis, scorers.all))
+        stale_sessions = len(stale(con, writer.standard, writer.basis, scorers.all))
         observation = Observation(
-            standard=ledger.standard,
+            standard=writer.standard,
             versions={"standard": scorers.standard.version, "scorers": scorers.version},
             window=window,
             records=totals.records,
             sessions=len(totals.scored),
             already_scored=len(totals.usable - totals.scored),
             test_sessions=len(totals.tests),
-            unsettled=count_waiting(con, ledger.standard),
-            outdated=count_outdated(con, ledger.standard, ledger.basis) + stale_sessions,
+            unsettled=count_waiting(con, writer.standard),
+            outdated=count_outdated(con, writer.standard, writer.basis) + stale_sessions,
             stale=stale_sessions,
             quarantined=totals.quarantined,
             quarantine=totals.named,
@@ -99,14 +99,14 @@ def conclude(
             corrected=corrections(scorers, criteria),
             tiers={scorer.id: scorer.criterion.tier for scorer in scorers.all},
             alerts=[
-                *take_alerts(con, ledger.standard, watching=watching, covered=covered),
+                *take_alerts(con, writer.standard, watching=watching, covered=covered),
                 *[Alert("no_data")] * no_data,
             ],
-            findings=[finding for finding in list_findings(con, ledger.standard) if finding.id in totals.findings],
+            findings=[finding for finding in list_findings(con, writer.standard) if finding.id in totals.findings],
         )
         if drifts is not None:
-            observation.alerts += new_drifts(con, ledger.config.alerts, ledger.standard, drifts)
-        observation.alerts += new_stops(con, workspace, ledger.config.alerts, ledger.standard)
+            observation.alerts += new_drifts(con, writer.config.alerts, writer.standard, drifts)
+        observation.alerts += new_stops(con, workspace, writer.config.alerts, writer.standard)
         raised = list(notices_of(observation.alerts, observation.findings, scorers.standard.terms.intents))
-        record(con, ledger.config.alerts, ledger.standard, raised, scored=not watching and bool(totals.scored))
+        record(con, writer.config.alerts, writer.standard, raised, scored=not watching and bool(totals.scored))
     return observation

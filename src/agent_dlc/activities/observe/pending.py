@@ -16,9 +16,9 @@ from agent_dlc.store.ingest import Held, Quarantined
 from agent_dlc.traces import Fragment, Unreadable, assemble
 from agent_dlc.traces.session import TEST_ID
 
-FRAGMENTS_A_PARCEL = 4000
-PARCELS_A_BATCH = 15
-BATCHES_A_TURN = 8
+FRAGMENTS_A_CHUNK = 4000
+CHUNKS_A_BATCH = 15
+BATCHES_A_LOCK = 8
 
 
 @dataclass
@@ -32,47 +32,47 @@ class _TraceChunk:
     """Those of its traces and sessions that are stored as sessions."""
 
 
-def assemble_pending(ledger: BatchWriter) -> None:
+def assemble_pending(writer: BatchWriter) -> None:
     """Each pending trace's session, from all that is stored of it. This includes what a stopped run left."""
     now = datetime.now(UTC)
-    while ledger.workspace.database.exists():
-        with ledger.turn():
-            with ledger.workspace.read() as con:
-                most = FRAGMENTS_A_PARCEL * PARCELS_A_BATCH * BATCHES_A_TURN
-                if not (pending := fragments.pending_traces(con, ledger.standard, now, most)):
+    while writer.workspace.database.exists():
+        with writer.lock():
+            with writer.workspace.read() as con:
+                most = FRAGMENTS_A_CHUNK * CHUNKS_A_BATCH * BATCHES_A_LOCK
+                if not (pending := fragments.pending_traces(con, writer.standard, now, most)):
                     return
                 families = fragments.families_of(con, pending)
             groups = list(_grouped(families))
-            built = ledger.workers.map(partial(_assembled, now), _parcels(ledger, groups), _size)
+            built = writer.workers.map(partial(_assembled, now), _chunks(writer, groups), _size)
             batch, assembly = Batch(), Assembly()
             for number, (some, how) in enumerate(built, 1):
                 batch.add(some)
                 assembly.add(how)
-                if number % PARCELS_A_BATCH == 0 or number == len(groups):
-                    ledger.add(batch, assembly)
+                if number % CHUNKS_A_BATCH == 0 or number == len(groups):
+                    writer.add(batch, assembly)
                     batch, assembly = Batch(), Assembly()
 
 
 def _grouped(families: Sequence[Family]) -> Iterator[Family]:
     group = Family()
     for family in families:
-        if group.size >= FRAGMENTS_A_PARCEL:
+        if group.size >= FRAGMENTS_A_CHUNK:
             yield group
             group = Family()
         group.add(family)
     yield group
 
 
-def _parcels(ledger: BatchWriter, groups: Sequence[Family]) -> Iterator[_TraceChunk]:
+def _chunks(writer: BatchWriter, groups: Sequence[Family]) -> Iterator[_TraceChunk]:
     """Read ahead of the writes, which is safe as no write touches another family."""
-    for at in range(0, len(groups), PARCELS_A_BATCH):
-        whole, some = Family(), groups[at : at + PARCELS_A_BATCH]
+    for at in range(0, len(groups), CHUNKS_A_BATCH):
+        whole, some = Family(), groups[at : at + CHUNKS_A_BATCH]
         for group in some:
             whole.add(group)
-        with ledger.workspace.read() as con:
+        with writer.workspace.read() as con:
             records = fragments.records_of(con, whole)
             stored = sessions.assembled_among(con, [*whole.traces, *whole.sessions])
-            bounds = fragments.pending_bounds(con, ledger.standard, whole.traces)
+            bounds = fragments.pending_bounds(con, writer.standard, whole.traces)
         windows: dict[str, set[Window]] = {trace: set() for trace in whole.traces}
         for trace, ends in bounds:
             windows[trace].add(Window(*ends))
@@ -84,31 +84,31 @@ def _parcels(ledger: BatchWriter, groups: Sequence[Family]) -> Iterator[_TraceCh
             )
 
 
-def _size(parcel: _TraceChunk) -> int:
-    return sum(map(len, parcel.records))
+def _size(chunk: _TraceChunk) -> int:
+    return sum(map(len, chunk.records))
 
 
-def _assembled(now: datetime, kit: WorkerContext, parcel: _TraceChunk) -> tuple[Batch, Assembly]:
-    settle = duration(kit.config.observe.settle) if kit.config.observe.settle else timedelta()
-    parts, keys = list(map(Fragment.from_json, parcel.records)), kit.config.traces.attributes.session
+def _assembled(now: datetime, context: WorkerContext, chunk: _TraceChunk) -> tuple[Batch, Assembly]:
+    settle = duration(context.config.observe.settle) if context.config.observe.settle else timedelta()
+    parts, keys = list(map(Fragment.from_json, chunk.records)), context.config.traces.attributes.session
     links = {(part.session_by(keys) or part.trace, part.trace) for part in parts}
     traces_of: dict[str, list[str]] = {}
     for name, trace in sorted(links):
         traces_of.setdefault(name, []).append(trace)
 
-    batch, how, built = Batch(), Assembly(list(parcel.windows)), set()
-    for item in assemble(parts, kit.config.traces):
+    batch, how, built = Batch(), Assembly(list(chunk.windows)), set()
+    for item in assemble(parts, context.config.traces):
         if isinstance(item, Unreadable):
             name = item.where.removeprefix("session ")
             batch.held.append(Held(Quarantined(item.where, item.reason, name)))
             # What was found in it while it could be read still stands.
-            parcel.stored -= {name, *traces_of.get(name, ())}
+            chunk.stored -= {name, *traces_of.get(name, ())}
             continue
         built.add(item.session)
         own = traces_of.get(item.session, [])
         if item.session.startswith(TEST_ID):
             batch.tests.add(item.session)
-        elif own and not any(window.holds(item) for trace in own for window in parcel.windows[trace]):
+        elif own and not any(window.holds(item) for trace in own for window in chunk.windows[trace]):
             continue
         # A time far ahead is a wrong clock, which waiting would not fix.
         elif own and item.ended and abs(now - item.ended) < settle:
@@ -116,7 +116,7 @@ def _assembled(now: datetime, kit: WorkerContext, parcel: _TraceChunk) -> tuple[
             how.waiting[own[0]] = item.ended + settle
         else:
             batch.sessions.append(item)
-    how.gone = (parcel.stored & {*parcel.windows, *traces_of}) - built
+    how.gone = (chunk.stored & {*chunk.windows, *traces_of}) - built
     how.renamed = {trace: name for name, trace in links if trace in how.gone and name in built}
-    batch.score(kit)
+    batch.score(context)
     return batch, how

@@ -33,7 +33,7 @@ def leave_out_pruned(
         suspects = batch.held if batch.held and has_pruned(con) else ()
         named = {held.id for held in suspects if held.record and _names_pruned(con, held.record)}
     batch.fragments = [part for part in batch.fragments if part.trace not in traces]
-    # Whose a broken record is cannot be told, so it is still reported, and only its copy is not kept.
+    # A broken record's user is unknown, so it is still reported, but no copy of it is kept.
     batch.held = [
         replace(held, record=None) if held.id in named else held for held in batch.held if held.id not in records
     ]
@@ -45,7 +45,7 @@ def leave_out_pruned(
         log.info("left out %s that `dlc prune` covers", counted(len(gone), "session"))
         batch.sessions = [session for at, session in enumerate(batch.sessions) if at not in gone]
         batch.origins = [origin for at, origin in enumerate(batch.origins) if at not in gone]
-        # Whose a result or a fragment is shows only with its session, by when it may have been stored.
+        # The user of a result or fragment is known only once its session arrives, when it may already be stored.
         names = {every[at].session for at in gone} - {one.session for one in (*batch.sessions, *rest)}
         batch.results = [result for result in batch.results if result.session not in names]
         with workspace.write() as con:

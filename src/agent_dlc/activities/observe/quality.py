@@ -20,8 +20,6 @@ from agent_dlc.runtime.durations import duration
 from agent_dlc.traces import Session, Usage
 from agent_dlc.traces.session import NOT_RUN
 
-# Running Great Expectations. It takes seconds to import, which a night with nothing new should not pay.
-
 _ONE_AT_A_TIME = threading.Lock()  # The context keeps the batch that is being validated.
 
 
@@ -98,7 +96,7 @@ def _batch_definition() -> Any:
     return asset.add_batch_definition_whole_dataframe("batch")
 
 
-# The gate on evidence: the Great Expectations suites that each batch and each night go through. It holds back only a
+# The gate on evidence: the Great Expectations suites that each batch and each run go through. It holds back only a
 # session on which no criterion could be scored. One that lacks some evidence goes on, and gets `error` on the
 # criteria that need it.
 
@@ -149,7 +147,7 @@ def inspect_batch(sessions: Sequence[Session], scorers: Scorers, settings: Quali
     return BatchQuality(held, gaps + own_gaps([one for row, one in enumerate(sessions) if row not in held], settings))
 
 
-def inspect_night(sessions_read: int, newest: datetime | None, settings: Quality) -> list[Gap]:
+def inspect_run(sessions_read: int, newest: datetime | None, settings: Quality) -> list[Gap]:
     """Volume and freshness."""
     hours = (datetime.now(UTC) - newest) / timedelta(hours=1) if newest else float("inf")
     asked: list[tuple[str, Expectation, str]] = []
@@ -193,7 +191,7 @@ def _evidence_gap(need: str, lacking: list[Session], users: list[Scorer], scorer
     undecided = []
     for session in lacking:
         intent = intent_of(scorers.standard.terms, session)
-        # A judge is not paid to find out: with evidence absent, it is taken to be undecided.
+        # Without its evidence a judged criterion counts as undecided, which saves a paid judge call.
         unpaid = (one if one.check.deterministic else Scorer(one.criterion, one.check) for one in users)
         if ids := {one.id for one in unpaid if one.score(session, None, intent, "observe").status == "error"}:
             undecided.append(ids)

@@ -33,38 +33,38 @@ def quarantined(project: Project, folder: Path) -> list[Quarantined]:
 
 def replay(project: Project, folder: Path) -> Observation:
     """Scores what can now be scored, under today's limits, settings and readers. The rest stays where it is."""
-    ledger = BatchWriter(project, project.scorers(folder))
-    with closing(ledger.workers):
-        _replay(project, ledger)
-    return conclude(ledger, Window())
+    writer = BatchWriter(project, project.scorers(folder))
+    with closing(writer.workers):
+        _replay(project, writer)
+    return conclude(writer, Window())
 
 
-def _replay(project: Project, ledger: BatchWriter) -> None:
+def _replay(project: Project, writer: BatchWriter) -> None:
     with project.workspace.read() as con:
-        ids = held_ids(con, ledger.standard)
+        ids = held_ids(con, writer.standard)
     sources: set[str] = set()
     for at in range(0, len(ids), HELD_A_BATCH):
         with project.workspace.read() as con:
-            held = load_held(con, ledger.standard, ids[at : at + HELD_A_BATCH])
+            held = load_held(con, writer.standard, ids[at : at + HELD_A_BATCH])
         sources |= {one.source for one in held if one.source and one.record is None}
-        _replay_copies(ledger, [one for one in held if one.record is not None])
+        _replay_copies(writer, [one for one in held if one.record is not None])
         if built := [one.item.session for one in held if one.item.session and one.record is None]:
-            with ledger.turn(), project.workspace.write() as con:
-                mark_pending(con, ledger.standard, traces_of(con, built))
+            with writer.lock(), project.workspace.write() as con:
+                mark_pending(con, writer.standard, traces_of(con, built))
     for name in sorted(sources):
         with project.workspace.read() as con:
-            places = uncopied_locations(con, ledger.standard, name)
-        for batch in batches(ledger.workers, _read_again(project, name, set(places)), name, Window(), places):
-            store(ledger, batch)
-    assemble_pending(ledger)
+            places = uncopied_locations(con, writer.standard, name)
+        for batch in batches(writer.workers, _read_again(project, name, set(places)), name, Window(), places):
+            store(writer, batch)
+    assemble_pending(writer)
 
 
-def _replay_copies(ledger: BatchWriter, held: Sequence[Held]) -> None:
+def _replay_copies(writer: BatchWriter, held: Sequence[Held]) -> None:
     batch = Batch(lifted=[one.id for one in held])
     for one in held:
         batch.source = one.source
-        batch.take(Record(one.item.where, msgspec.json.decode(one.record or "")), ledger.config.traces)
-    store(ledger, batch)
+        batch.take(Record(one.item.where, msgspec.json.decode(one.record or "")), writer.config.traces)
+    store(writer, batch)
 
 
 def _read_again(project: Project, name: str, places: set[str]) -> Iterator[Item]:

@@ -29,40 +29,40 @@ from agent_dlc.store.ingest import (
 log = logging.getLogger(__name__)
 
 
-def read_source(ledger: BatchWriter, source: Source, window: Window) -> None:
+def read_source(writer: BatchWriter, source: Source, window: Window) -> None:
     """A window is a backfill: it neither uses the cursor nor moves it, and counts as no arrival."""
-    with ledger.workspace.read() as con:
-        cursor = load_cursor(con, ledger.standard, source.name) if window.is_open else {}
-        held = uncopied_locations(con, ledger.standard, source.name)
-        copied = copied_locations(con, ledger.standard, source.name)
+    with writer.workspace.read() as con:
+        cursor = load_cursor(con, writer.standard, source.name) if window.is_open else {}
+        held = uncopied_locations(con, writer.standard, source.name)
+        copied = copied_locations(con, writer.standard, source.name)
         # A stopped run may have moved the cursor past spans that it had yet to assemble.
-        waits = cursor and has_unassembled(con, ledger.standard)
+        waits = cursor and has_unassembled(con, writer.standard)
     if waits:
-        ledger.heard.add(source.name)
-    wide = _widened(window, duration(ledger.config.observe.margin))
+        writer.heard.add(source.name)
+    wide = _widened(window, duration(writer.config.observe.margin))
     asked, kept = (window, Window()) if source.applies_window else (wide, window)
     found = spans = False
-    for batch in batches(ledger.workers, items_of(source, asked, cursor), source.name, kept, held, copied):
+    for batch in batches(writer.workers, items_of(source, asked, cursor), source.name, kept, held, copied):
         found, spans = found or bool(batch.records.read or batch.failures), spans or bool(batch.fragments)
         if not window.is_open:
             batch.marks.clear()
         elif batch.sessions or batch.fragments:
-            ledger.heard.add(source.name)
-        store(ledger, batch)
+            writer.heard.add(source.name)
+        store(writer, batch)
     if not (found or cursor):
         log.warning("%s has no records%s", source.name, "" if window.is_open else " in the window")
     if spans and source.applies_window:
         for since, until in ((wide.since, window.since), (window.until, wide.until)):
             if since and until and since < until:
                 margin = items_of(source, Window(since, until), {})
-                _keep_spans(ledger, batches(ledger.workers, margin, source.name, Window(), {}))
+                _keep_spans(writer, batches(writer.workers, margin, source.name, Window(), {}))
 
 
-def store(ledger: BatchWriter, batch: Batch) -> None:
-    ledger.totals.failures += [one for one in batch.failures if one not in ledger.totals.failures]
-    if batch.records.read or (batch.marks and ledger.workspace.database.exists()):
-        with ledger.turn():
-            ledger.add(batch)
+def store(writer: BatchWriter, batch: Batch) -> None:
+    writer.totals.failures += [one for one in batch.failures if one not in writer.totals.failures]
+    if batch.records.read or (batch.marks and writer.workspace.database.exists()):
+        with writer.lock():
+            writer.add(batch)
 
 
 def items_of(source: Source, window: Window, cursor: Cursor) -> Iterator[Item]:
@@ -72,13 +72,13 @@ def items_of(source: Source, window: Window, cursor: Cursor) -> Iterator[Item]:
         yield ReadFailure(source.name, str(error))
 
 
-def _keep_spans(ledger: BatchWriter, margin: Iterable[Batch]) -> None:
+def _keep_spans(writer: BatchWriter, margin: Iterable[Batch]) -> None:
     """Spans just outside the window complete its sessions. They bring in no session of their own."""
     for batch in margin:
-        store(ledger, Batch(failures=batch.failures))
+        store(writer, Batch(failures=batch.failures))
         if batch.fragments:
-            with ledger.turn(), ledger.workspace.write() as con:
-                save_fragments(con, unpruned(con, batch.fragments, ledger.config.traces))
+            with writer.lock(), writer.workspace.write() as con:
+                save_fragments(con, unpruned(con, batch.fragments, writer.config.traces))
 
 
 def _widened(window: Window, margin: timedelta) -> Window:
@@ -103,28 +103,28 @@ def _hashed(names: set[str]) -> set[str]:
     return set(map(content_hash, names))
 
 
-def begin_watch(ledger: BatchWriter) -> None:
-    """Before anything is read, so that the night also counts the sessions of a watch that was stopped."""
-    with ledger.workspace.write() as con:
-        save_watch(con, ledger.standard, ledger.run)
+def begin_watch(writer: BatchWriter) -> None:
+    """Before anything is read, so that the next full run also counts the sessions of a watch that was stopped."""
+    with writer.workspace.write() as con:
+        save_watch(con, writer.standard, writer.run)
 
 
-def end_watch(ledger: BatchWriter) -> None:
-    own = ledger.totals
+def end_watch(writer: BatchWriter) -> None:
+    own = writer.totals
     gaps = list(own.gaps.values())
     carried = _Carried(own.records, _hashed(own.tests), own.quarantined, own.named, gaps, own.findings, own.newest)
-    with ledger.workspace.write() as con:
-        save_watch(con, ledger.standard, ledger.run, msgspec.json.encode(carried).decode())
+    with writer.workspace.write() as con:
+        save_watch(con, writer.standard, writer.run, msgspec.json.encode(carried).decode())
 
 
-def count_watched(ledger: BatchWriter) -> None:
-    if not ledger.workspace.database.exists():
+def count_watched(writer: BatchWriter) -> None:
+    if not writer.workspace.database.exists():
         return
-    with ledger.turn(), ledger.workspace.write() as con:
-        sessions, watches = adopt_watches(con, ledger.standard, ledger.run)
-        if sessions:  # The first night ends the learning, even if the watches left it nothing to read.
-            record_new_features(con, ledger.standard, ledger.run, ())
-    totals = ledger.totals
+    with writer.lock(), writer.workspace.write() as con:
+        sessions, watches = adopt_watches(con, writer.standard, writer.run)
+        if sessions:  # The first full run ends the learning period, even if `watch` has read everything.
+            record_new_features(con, writer.standard, writer.run, ())
+    totals = writer.totals
     totals.tests = _hashed(totals.tests)
     totals.scored |= sessions
     totals.usable |= sessions

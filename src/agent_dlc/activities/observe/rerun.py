@@ -33,7 +33,10 @@ log = logging.getLogger(__name__)
 
 
 def rerun_baseline(project: Project, folder: Path) -> EvaluationResult | None:
-    """None unless `dlc.yaml` asks for it and the agent is the released one. Again in a night, it gives that night's."""
+    """Re-runs the test set, at most once a day.
+
+    None unless `dlc.yaml` asks for it and the agent is the released one.
+    """
     settings = project.config.drift
     if not (settings.rerun or settings.agent):
         return None
@@ -84,7 +87,7 @@ def _run(project: Project, scorers: Scorers, released: str) -> list[Run]:
     if not standard.examples:
         raise InputError(f"{standard.folder} has no examples to re-run. Add golden.yaml")
     examples, k = list(standard.examples.values()), standard.terms.runs_per_example
-    # Runs left by an earlier night were of that night's model.
+    # Runs left from an earlier day are not resumed, as the model may have changed since.
     with live_sessions(project, examples, k, ["rerun", released], Pace(fresh=True)) as sessions:
         runs = score_runs(scorers, (replace(one, outcome=one.outcome | metrics) for one in sessions))
         judge_runs(scorers, runs)

@@ -8,33 +8,33 @@ from agent_dlc.activities.observe.scoring import NOT_SAMPLED, score, triggers
 from agent_dlc.store.sessions import Revision, load_all_observed, outdated, stale
 
 
-def rescore_stored(ledger: BatchWriter) -> None:
-    with ledger.workspace.read() as con:
-        changed = outdated(con, ledger.standard, ledger.basis)
-        fixed = stale(con, ledger.standard, ledger.basis, ledger.scorers.all)
-        to_judge = set(stale(con, ledger.standard, ledger.basis, ledger.scorers.judged))
+def rescore_stored(writer: BatchWriter) -> None:
+    with writer.workspace.read() as con:
+        changed = outdated(con, writer.standard, writer.basis)
+        fixed = stale(con, writer.standard, writer.basis, writer.scorers.all)
+        to_judge = set(stale(con, writer.standard, writer.basis, writer.scorers.judged))
     for at in range(0, len(changed), RECORDS_A_BATCH):
-        with ledger.turn():
-            ledger.add(Batch(again=changed[at : at + RECORDS_A_BATCH]))
+        with writer.lock():
+            writer.add(Batch(again=changed[at : at + RECORDS_A_BATCH]))
     for at in range(0, len(fixed), RECORDS_A_BATCH):
-        with ledger.turn():
-            _refresh(ledger, fixed[at : at + RECORDS_A_BATCH], to_judge)
+        with writer.lock():
+            _refresh(writer, fixed[at : at + RECORDS_A_BATCH], to_judge)
 
 
-def _refresh(ledger: BatchWriter, names: Sequence[str], to_judge: Collection[str]) -> None:
+def _refresh(writer: BatchWriter, names: Sequence[str], to_judge: Collection[str]) -> None:
     """Neither the sessions nor the standard changed, so judges' verdicts stay, and so do the alerts already raised."""
-    with ledger.workspace.read() as con:
-        stored = load_all_observed(con, ledger.standard, names)
+    with writer.workspace.read() as con:
+        stored = load_all_observed(con, writer.standard, names)
     scored, alerted = [], set[tuple[str, str, str]]()
     for old in stored:
-        name, new = old.session.session, score(ledger.scorers, Revision(old.session, old.revision, ""))
-        judged = {one.id: old.verdicts.get(one.id, NOT_SAMPLED) for one in ledger.scorers.judged}
+        name, new = old.session.session, score(writer.scorers, Revision(old.session, old.revision, ""))
+        judged = {one.id: old.verdicts.get(one.id, NOT_SAMPLED) for one in writer.scorers.judged}
         awaits_judges = bool(old.weight) and NOT_SAMPLED in judged.values()
         if name not in to_judge and not awaits_judges:
             new.weight = old.weight
             new.verdicts |= judged
-        alerted |= {(one.kind, one.criterion, name) for one in triggers(ledger.scorers, [old])}
+        alerted |= {(one.kind, one.criterion, name) for one in triggers(writer.scorers, [old])}
         scored.append(new)
-    with ledger.workspace.write() as con:
-        ledger.save(con, scored, alerted=alerted)
-    ledger.totals.scored.update(one.session.session for one in scored)
+    with writer.workspace.write() as con:
+        writer.save(con, scored, alerted=alerted)
+    writer.totals.scored.update(one.session.session for one in scored)

@@ -13,26 +13,26 @@ from agent_dlc.store.sessions import Revision, load_observed
 JUDGED_A_BATCH = 20
 
 
-def judge_sample(ledger: BatchWriter, rate: float) -> None:
+def judge_sample(writer: BatchWriter, rate: float) -> None:
     """Draws from the sessions that await judges, and judges those drawn, also by a run that was stopped."""
-    if not ledger.scorers.judged or not ledger.workspace.database.exists():
+    if not writer.scorers.judged or not writer.workspace.database.exists():
         return
-    with ledger.turn(), ledger.workspace.write() as con:
-        draw_sample(con, ledger.standard, ledger.basis, rate, ledger.config.observe.floor)
+    with writer.lock(), writer.workspace.write() as con:
+        draw_sample(con, writer.standard, writer.basis, rate, writer.config.observe.floor)
     while True:
-        with ledger.turn():
-            with ledger.workspace.read() as con:
-                names = awaiting_judges(con, ledger.standard, ledger.basis, JUDGED_A_BATCH)
-                drawn = [one for name in names if (one := load_observed(con, ledger.standard, name))]
+        with writer.lock():
+            with writer.workspace.read() as con:
+                names = awaiting_judges(con, writer.standard, writer.basis, JUDGED_A_BATCH)
+                drawn = [one for name in names if (one := load_observed(con, writer.standard, name))]
             if not drawn:
                 return
-            judged = ledger.scorers.judge([(one.session, None, one.intent) for one in drawn], "observe")
+            judged = writer.scorers.judge([(one.session, None, one.intent) for one in drawn], "observe")
             for one, verdicts in zip(drawn, judged, strict=True):
                 # All are stored as of today's checks, and a check may have been revised while the session waited.
-                one.verdicts = score(ledger.scorers, Revision(one.session, one.revision, "")).verdicts | verdicts
-            with ledger.workspace.write() as con:
-                ledger.save(con, drawn)
-        ledger.totals.scored.update(names)
+                one.verdicts = score(writer.scorers, Revision(one.session, one.revision, "")).verdicts | verdicts
+            with writer.workspace.write() as con:
+                writer.save(con, drawn)
+        writer.totals.scored.update(names)
 
 
 def tally(counts: Sequence[VerdictCounts], *, sampled: bool) -> Tally:

@@ -73,7 +73,7 @@ class Baseline(msgspec.Struct):
 
 
 def detect(project: Project, scorers: Scorers) -> list[Drift]:
-    """All the changes that stand now. It opens the store."""
+    """All open drifts. It opens the store."""
     if not project.workspace.database.exists():
         return []
     standard, settings = scorers.standard.name, project.config.drift
@@ -85,14 +85,14 @@ def detect(project: Project, scorers: Scorers) -> list[Drift]:
     judged = {one.id: not one.check.deterministic for one in scorers.all}
     current = [row for row in sums if row.measure not in ("fail", "error") or row.name in judged]
     history = DailyHistory(current, stored_time().date())
-    standing = shifts(history, standard, settings, accepted)
+    open_changes = shifts(history, standard, settings, accepted)
     examples = {}
-    if standing:
+    if open_changes:
         with project.workspace.read() as con:
-            examples = example_sessions(con, scorers, {*history.nights[-2:], *(shift.since for shift in standing)})
+            examples = example_sessions(con, scorers, {*history.nights[-2:], *(shift.since for shift in open_changes)})
 
     found = []
-    for shift in standing:
+    for shift in open_changes:
         measure, intent, name = shift.cell
         criterion = name if measure in ("fail", "error") else None
         cause, why = cause_of(history, shift.cell, shift.since, tests, judged=judged.get(criterion or "", False))
@@ -124,19 +124,19 @@ def baseline(project: Project, folder: Path) -> Baseline:
 
 
 def accept(project: Project, folder: Path, by: str, keys: Sequence[str] = ()) -> list[Accepted]:
-    """The nights since each change become its baseline. Without `keys`: every change that stands in production."""
+    """Makes the days since each change its new baseline. Without `keys`, accepts every open drift in production."""
     if not by.strip():
         raise InputError("--by needs a name")
     scorers = project.scorers(folder)
-    standing = {one.key: one for one in detect(project, scorers)}
+    open_changes = {one.key: one for one in detect(project, scorers)}
     with project.workspace.read() as con:
         earlier = {one.key for one in accepted_baselines(con, scorers.standard.name)}
     for key in keys:
-        if key not in standing and key not in earlier:
+        if key not in open_changes and key not in earlier:
             raise InputError(f"no change has the key {key!r}; `dlc baseline show` lists them")
-        if key in standing and standing[key].measure == "test_set":
+        if key in open_changes and open_changes[key].measure == "test_set":
             raise InputError("the test set's baseline is the release: evaluate and release again to renew it")
-    chosen = [one for key, one in standing.items() if one.measure != "test_set" and (not keys or key in keys)]
+    chosen = [one for key, one in open_changes.items() if one.measure != "test_set" and (not keys or key in keys)]
     accepted = [Accepted(one.key, one.since, by.strip(), one.says) for one in chosen]
     if accepted:
         with project.workspace.write() as con:

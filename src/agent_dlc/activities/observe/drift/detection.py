@@ -118,8 +118,10 @@ class Shift:
 def shifts(history: DailyHistory, standard: str, settings: DriftSettings, accepted: Mapping[str, date]) -> list[Shift]:
     found: dict[str, Shift] = {}
     for measure, rule in rules(settings).items():
-        standing = _shifts(history, standard, measure, rule, accepted)
-        for shift in sorted(standing, key=lambda one: (-round(abs(one.after - one.before), 6), one.before - one.after)):
+        open_changes = _shifts(history, standard, measure, rule, accepted)
+        for shift in sorted(
+            open_changes, key=lambda one: (-round(abs(one.after - one.before), 6), one.before - one.after)
+        ):
             found.setdefault(shift.key, shift)
     return list(found.values())
 
@@ -144,15 +146,15 @@ def _shifts(
 
 
 def on_test_set(standard: str, reruns: Sequence[Rerun], settings: DriftSettings) -> Iterator[Drift]:
-    """A fall is raised within the budget, and stands until a re-run is back within the smallest change."""
-    bar = settings.false_alarms * _OTHER_SHARE / MONTH
+    """Drops in the test set's re-runs. One stays open until a re-run is back within the smallest reported change."""
+    threshold = settings.false_alarms * _OTHER_SHARE / MONTH
     for name, latest in reruns[-1].criteria.items() if reruns else ():
         since = None
         for rerun in reruns:
             if moved := rerun.criteria.get(name):
                 if moved.after - moved.before < settings.smallest_change:
                     since = None
-                elif moved.adjusted_p <= bar:
+                elif moved.adjusted_p <= threshold:
                     since = since or rerun.night
         if since:
             yield Drift(

@@ -9,10 +9,10 @@ Cause = Literal["agent_version", "dependency", "traffic_mix", "standard", "unkno
 
 
 class Drift(msgspec.Struct, kw_only=True):
-    """A change that stands now."""
+    """A change that was detected, and has not recovered or been accepted."""
 
     key: str
-    """The same for as long as it stands, and if it comes back."""
+    """The same while the drift is open, and if it comes back."""
     kind: Literal["drift", "error"]
     criterion: str | None
     measure: str
