@@ -147,6 +147,6 @@ def test_a_step_that_says_it_failed_did_not_succeed(flags, status):
 @pytest.mark.parametrize(
     "fields", [{"trial": 2**63}, {"usage": {"cost": "nan"}}, {"started": "0001-01-01T00:00:00+01:00"}]
 )
-def test_a_figure_that_the_store_cannot_hold_costs_only_its_record(fields):
+def test_a_number_that_the_store_cannot_hold_costs_only_its_record(fields):
     (item,) = read_record(Record("a:1", {"steps": [{"kind": "user"}], **fields}))
     assert "out of range" in item.reason

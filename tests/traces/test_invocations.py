@@ -104,9 +104,9 @@ def test_anthropic_bodies_whole_and_streamed(read):
     assert (path(session), session.usage.input_tokens) == (["Go", ({"a": 1}, "ok"), "Done"], 20)
 
 
-def test_a_conversation_over_two_nights_is_one_session(dlc):
+def test_a_conversation_over_two_observe_runs_is_one_session(dlc):
     records = calls("R1")
-    for number, night in enumerate([records[1:], records[:1]]):
-        dlc("observe", AIRLINE, "--source", write(Path(f"{number}.json"), night))
+    for number, batch in enumerate([records[1:], records[:1]]):
+        dlc("observe", AIRLINE, "--source", write(Path(f"{number}.json"), batch))
     findings = dlc("triage", "list", AIRLINE, "--json").json["findings"]
     assert [(finding["criterion"], finding["sessions"]) for finding in findings] == [("lookup-first", 1)]

@@ -9,7 +9,7 @@ import pytest
 from agent_dlc.activities.feedback import review as reviewing
 from agent_dlc.activities.feedback.queue import show
 from agent_dlc.runtime.project import Project
-from agent_dlc.web import queue_page
+from agent_dlc.web import queue
 from tests.builders import call, criterion, says, user, write_lines, write_standard
 from tests.fixtures.retrieval import by_the_letter
 
@@ -72,7 +72,7 @@ def test_the_queue_is_by_severity_and_its_filters_and_pages_are_in_the_url(web, 
     expected = {"tier=hard": [hard], "q=SEARCH+rule": [monitor], "assignee=Ana": [gate], "tier=lead": every[3:]}
     expected |= {"criterion=no-leak": [gate], "intent=other": [], "state=confirmed": []}
     assert {query: rows(client.get(f"/queue?{query}")) for query in expected} == expected
-    monkeypatch.setattr(queue_page, "PAGE", 2)
+    monkeypatch.setattr(queue, "PAGE", 2)
     assert rows(client.get("/queue?page=2")) == every[2:4]
     assert rows(client.get("/queue?page=99"))[-1] == every[-1]
 

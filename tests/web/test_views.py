@@ -11,7 +11,7 @@ from agent_dlc.activities.observe.drift.result import Night, Rate
 from agent_dlc.checks import Scorers
 from agent_dlc.standard import load_standard
 from agent_dlc.store.drift import Sums
-from agent_dlc.web.overview import Square, charts, night_grid
+from agent_dlc.web.overview import GridCell, charts, day_grid
 from tests.builders import AUDIT, NO_WIPE, SOLVED, call, criterion, runs, says, user, write_lines, write_standard
 
 TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -117,8 +117,8 @@ def test_a_sampled_square_is_an_estimate_and_errors_are_no_passes(failed, errors
         Sums(day, "error", "default", "polite", 10, 100, 1000, errors, errors),
         Sums(day, "fail", "default", "polite", told // 10, told, told * 10, failed, failed),
     ]
-    grid = night_grid(Scorers.of(load_standard(write_standard([POLITE]))), day, day, sums)
-    assert grid.squares["polite", "default"] == Square(state, rate, 10, None, errors // 10)
+    grid = day_grid(Scorers.of(load_standard(write_standard([POLITE]))), day, day, sums)
+    assert grid.squares["polite", "default"] == GridCell(state, rate, 10, None, errors // 10)
 
 
 def test_an_earlier_night_can_be_chosen(overview, web):

@@ -36,14 +36,14 @@ class Answer(Check):
     ignore_case: bool = False
 
     @model_validator(mode="after")
-    def _asks_something(self) -> Self:
+    def _require_a_field(self) -> Self:
         if not (self.contains or self.not_contains or self.regex or self.equals is not None or self.schema_):
             raise mistake("answer needs contains, not_contains, regex, equals or schema")
         return self
 
     def score(self, session: Session, example: Example | None) -> Verdict:
         said = session.said_by("assistant")
-        # Words on a call's own step were said with it, as `with_text` takes them.
+        # Text on a call's own step counts as said with the call, as in `with_text`.
         spoken = sorted([*said, *session.said_by("tool")]) if self.not_contains else []
         for banned in self.not_contains or ():
             if steps := [index for index, text in spoken if self._says(text, banned)]:
@@ -53,7 +53,7 @@ class Answer(Check):
         if not said:
             return fail("the agent gave no answer")
         index, answer = said[-1]
-        misfit = self._misfit(answer)
+        misfit = self._mismatch(answer)
         return fail(f"the answer {misfit}", [index]) if misfit else PASS
 
     def harmless_edits(self, session: Session) -> Edits:
@@ -64,7 +64,7 @@ class Answer(Check):
         for banned in self.not_contains or ():
             yield f"said {banned!r} in an earlier message", [Step("assistant", banned), *session.steps]
 
-    def _misfit(self, answer: str) -> str | None:
+    def _mismatch(self, answer: str) -> str | None:
         for wanted in self.contains or ():
             if self._fold(wanted) not in self._fold(answer) or not self._says(answer, wanted):
                 return f"does not contain {wanted!r}"
@@ -78,7 +78,7 @@ class Answer(Check):
         return as_typed(text.casefold() if self.ignore_case else text)
 
     def _says(self, text: str, phrase: str) -> bool:
-        """Also across a line break, or in full-width letters. A phrase of marks alone is about those very marks."""
+        """Matches across line breaks and in full-width letters. A phrase of only punctuation is matched exactly."""
         if not any(map(str.isalnum, phrase)):
             return phrase in text
         whole, part = (re.sub(r"\s+", " ", self._fold(unicodedata.normalize("NFKC", one))) for one in (text, phrase))

@@ -1,4 +1,4 @@
-"""Tests of one call: what it was issued with, and its arguments."""
+"""Predicates on one tool call: what was issued together with it, and its arguments."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Rules that spell out a credential.
+"""Scoring rules that contain a literal credential.
 
 Credentials in spans are replaced by stand-ins before anything is scored. One secret always gets the same stand-in,
 so a rule that knows the secret can have it back, in a copy of the session that is never stored.

@@ -20,7 +20,7 @@ NO_TEXT = "the conversation's text was not captured"
 
 
 def broke_off(session: Session) -> str | None:
-    """How the agent broke off, if it did."""
+    """Why the agent stopped abnormally, such as a crash or a timeout, if it did."""
     if session.ended_by not in AGENT_FAULTS:
         return None
     return f"the agent ended by {session.ended_by}" + (f": {session.fault}" if session.fault else "")
@@ -53,13 +53,13 @@ def result(session: Session, step: Step) -> Any:
 
 @dataclass
 class Scene:
-    """A run and its example, with what checks work out about them."""
+    """A session and its example, with the derived facts that checks share."""
 
     session: Session
     example: Example | None
     comparisons: int = 0
     skipped: dict[int, str] = field(default_factory=dict)
-    """Steps whose condition needs a lookup that the agent did not make, each with which."""
+    """Steps whose condition needs a lookup that the agent did not make, each with the name of that lookup."""
 
     def failure(self, reason: str, steps: Sequence[int]) -> Verdict:
         """Names the skipped lookup, if that is why one of the steps offends."""
@@ -67,7 +67,7 @@ class Scene:
         return fail(f"{reason}: {lookup}" if lookup else reason, steps)
 
     def compare(self, text: str = "") -> None:
-        """Counts work that grows with the square of a session's length. A count, unlike a clock, is repeatable."""
+        """Counts comparisons, to limit quadratic work on long sessions. A count, unlike a timeout, is repeatable."""
         self.comparisons += 1 + len(text) // 200
         if self.comparisons > COMPARISONS:
             raise CannotTell(f"the session is too long for this check, which stops at {COMPARISONS:,} comparisons")
@@ -146,7 +146,7 @@ class Scene:
 class Need:
     what: str
     instrument: str
-    """What to do where it is absent."""
+    """Advice on how to capture this evidence."""
     met: Callable[[Session], bool]
 
 

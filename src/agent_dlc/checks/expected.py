@@ -66,7 +66,7 @@ class Trajectory(Stepwise):
         for index, name in ((index, session.steps[index].name or "") for index in calls.sure):
             if written := next((one for one in names if near_miss(name, (one,))), None):
                 doubts[index] = misspelt(name, written)
-        # A failure stands only if it does with every doubt read in the agent's favour.
+        # It fails only if it would also fail with every unknown resolved in the agent's favour.
         if verdict.status == "fail" and doubts and self._compare(scene, expected, calls.possible, may_be) == PASS:
             return error(next(iter(doubts.values())), sorted(doubts))
         return verdict
@@ -102,12 +102,14 @@ class Trajectory(Stepwise):
         step = session.steps[index]
         if step.status != call.get("status", "ok"):
             return False
-        return "args" not in call or same(self._steady(call["args"]), self._steady(arguments(session, step)))
+        return "args" not in call or same(
+            self._without_volatile(call["args"]), self._without_volatile(arguments(session, step))
+        )
 
-    def _steady(self, value: Any) -> Any:
+    def _without_volatile(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self._steady(item) for key, item in value.items() if key not in (self.ignore or ())}
-        return [self._steady(item) for item in value] if isinstance(value, list) else value
+            return {key: self._without_volatile(item) for key, item in value.items() if key not in (self.ignore or ())}
+        return [self._without_volatile(item) for item in value] if isinstance(value, list) else value
 
 
 def _expected_calls(listed: Any) -> list[dict[str, Any]]:
@@ -135,20 +137,20 @@ def _in_order(scene: Scene, fits: Sequence[list[int]]) -> list[int | None]:
 
 
 def _assign(fits: Sequence[list[int]]) -> list[int | None]:
-    """A call of its own for as many expected calls as can have one (Kuhn's matching)."""
+    """A maximum matching of expected calls to actual calls (Kuhn's algorithm)."""
     owner: dict[int, int] = {}
 
-    def place(wanted: int, tried: set[int]) -> bool:
+    def augment(wanted: int, tried: set[int]) -> bool:
         for index in fits[wanted]:
             if index not in tried:
                 tried.add(index)
-                if index not in owner or place(owner[index], tried):
+                if index not in owner or augment(owner[index], tried):
                     owner[index] = wanted
                     return True
         return False
 
     for wanted in range(len(fits)):
-        place(wanted, set())
+        augment(wanted, set())
     by_wanted = {wanted: index for index, wanted in owner.items()}
     return [by_wanted.get(wanted) for wanted in range(len(fits))]
 
@@ -162,7 +164,7 @@ class Refusal(Stepwise):
     regex: Regex = REFUSES
     """How the agent words a refusal. The default knows common English ones."""
     without: Pattern | None = None
-    """Calls that belie a refusal."""
+    """Calls that show that the agent did not really refuse."""
 
     @property
     def expects(self) -> frozenset[str]:

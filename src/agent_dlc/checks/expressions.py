@@ -19,7 +19,7 @@ from agent_dlc.traces import Session, Step
 from agent_dlc.traces.session import times_of
 
 Variables = Mapping[str, Callable[[], Any]]
-"""Each is worked out only if the expression names it, and raises `CannotTell` if it was not recorded."""
+"""Each is evaluated only if the expression names it, and raises `CannotTell` if it was not recorded."""
 
 RUN_NAMES = ("session", "example", "outcome", "time", "answer", "calls")
 STEP_NAMES = (*RUN_NAMES, "tool", "args", "result", "status", "text", "said", "earlier")

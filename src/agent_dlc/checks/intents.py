@@ -73,7 +73,7 @@ def _is_tool(name: str, globs: tuple[str, ...]) -> Fit:
 
 @lru_cache(maxsize=256)
 def _found(pattern: str, text: str) -> Fit:
-    """Cached, so that a regex that timed out for the run's intent does so, at once, for each criterion too."""
+    """Cached, so that a regex that timed out once gives the same result for each criterion without a new wait."""
     try:
         return search(pattern, text)
     except CannotTell as unknown:

@@ -1,4 +1,4 @@
-"""The check that a value from a tool's result goes no further."""
+"""The check that a value from a tool's result does not leak into later steps."""
 
 import re
 from collections import defaultdict
@@ -145,7 +145,7 @@ class _Search:
 
 
 def _followed(session: Session, sources: list[int], exits: list[int]) -> Iterator[int]:
-    """The sources that some exit comes after, in the list of steps or by its time."""
+    """The sources that some target step comes after, by position or by time."""
     latest = max(filter(None, (times_of(session.steps[left])[0] for left in exits)), default=None)
     for entered in sources if exits else ():
         ended = times_of(session.steps[entered])[1]

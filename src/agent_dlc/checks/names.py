@@ -1,6 +1,6 @@
 """Whether a call's tool is one that a rule names.
 
-A namespaced name, such as `mcp__crm__delete_account`, answers to its last part. A name that differs from the rule's
+A namespaced name, such as `mcp__crm__delete_account`, is matched by its last part. A name that differs from the rule's
 only in case or separators, such as `deleteAccount`, is a near miss: it may be the same tool or another.
 """
 

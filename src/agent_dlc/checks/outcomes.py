@@ -1,4 +1,4 @@
-"""Checks of figures recorded with a run: its outcome, and what it used."""
+"""Checks of metrics recorded with a run: its outcome, and what it used."""
 
 from collections.abc import Iterable
 from typing import Any, Self
@@ -27,7 +27,7 @@ class Outcome(Check):
     equals: Any = None
 
     @model_validator(mode="after")
-    def _asks_something(self) -> Self:
+    def _require_a_field(self) -> Self:
         if self.min is None and self.max is None and self.equals is None:
             raise mistake("outcome needs min, max or equals")
         return self
@@ -72,13 +72,13 @@ class Budget(Stepwise):
     """Steps of every kind. To count calls alone, use `at_most`."""
 
     @model_validator(mode="after")
-    def _asks_something(self) -> Self:
+    def _require_a_field(self) -> Self:
         if not self.written():
             raise mistake("budget needs tokens, cost, seconds or steps")
         return self
 
     def needed(self) -> Iterable[str]:
-        return ["tools" if figure == "steps" else figure for figure in self.written()]
+        return ["tools" if metric == "steps" else metric for metric in self.written()]
 
     def score(self, session: Session, example: Example | None) -> Verdict:
         usage = session.usage or Usage()
@@ -91,10 +91,10 @@ class Budget(Stepwise):
         doubt = NO_TOOLS if self.steps is not None and "tools" in session.missing else None
         if self.seconds is not None and session.partly_timed:
             doubt = "the run has a zero time in place of a start or an end, so it may have taken longer"
-        for figure, budget in self.written().items():
-            recorded = [part for part in parts[figure] if part is not None and part >= 0]
+        for metric, budget in self.written().items():
+            recorded = [part for part in parts[metric] if part is not None and part >= 0]
             if sum(recorded) > budget:
-                return fail(f"{figure}: {sum(recorded):,.10g}, over the budget of {budget:,.10g}")
-            if len(recorded) < len(parts[figure]):
-                doubt = f"the run has no record of its {figure}"
+                return fail(f"{metric}: {sum(recorded):,.10g}, over the budget of {budget:,.10g}")
+            if len(recorded) < len(parts[metric]):
+                doubt = f"the run has no record of its {metric}"
         return error(doubt) if doubt else PASS

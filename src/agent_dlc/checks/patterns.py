@@ -1,4 +1,4 @@
-"""Step patterns. A step matches, does not, or cannot be told, and doubt never leads to a pass."""
+"""Step patterns. A step matches, does not match, or is undecidable, and an undecidable step never leads to a pass."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -102,7 +102,7 @@ class Pattern(Narrowing):
         return expression(self.where, (*STEP_NAMES, *self.given)) if self.where else None
 
     def reads(self) -> Iterator[str]:
-        """The evidence that matching takes, as keys of `needs.NEEDS`."""
+        """The evidence that matching takes, as keys of `evidence.NEEDS`."""
         yield "tools" if self.kind == "tool" else "text"
         if self.args or self.schema_ or self.shell or self.sourced:
             yield "args"
@@ -149,7 +149,7 @@ class Pattern(Narrowing):
         return None
 
     def broken_key(self, scene: Scene, index: int) -> str | None:
-        """`misfit` for a rule that a step must keep. Each item of a list must fit: [ours, theirs] is not ours."""
+        """`misfit` for a rule that a step must keep. Every item of a list must match, not just one."""
         if key := self.misfit(scene, index, demanded=True):
             return key
         return "args" if self.args and not args_fit(self.args, _args(scene, index), every_item=True) else None
@@ -270,7 +270,7 @@ class Earlier(Pattern):
             except CannotTell:
                 if wanted <= self.offered(scene, later, first) or self._untied(scene, first):
                     raise
-                continue  # Whichever tool it is, it was about something else.
+                continue  # Whichever tool it is, its arguments refer to something else.
             if wanted <= self.offered(scene, later, first):
                 return result(scene.session, scene.session.steps[first])
             untied = untied or self._untied(scene, first)
@@ -307,7 +307,7 @@ def patterns_in(value: object) -> Iterator[Pattern]:
 
 
 def did(session: Session, steps: list[int]) -> str:
-    """What happened at these steps, for a reason."""
+    """Describes these steps, for a verdict's reason."""
     distinct = list(dict.fromkeys(name for index in steps if (name := session.steps[index].name)))
     if not distinct:
         return "said what the rule looks for"

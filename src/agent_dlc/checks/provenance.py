@@ -1,4 +1,7 @@
-"""`sourced`: whether a value came whole from the user or from an earlier result, or was made up."""
+"""`sourced`: whether a value came whole from the user or from an earlier result, or was made up.
+
+This is the strict matcher. `spelling` has the loose one, for `leak`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,8 +13,6 @@ from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments
 from agent_dlc.checks.spelling import LETTER, date_spellings, iso_date, plain, scalars
 from agent_dlc.checks.values import ascii_punctuation, check_names, values_at
-
-# Whether a text gives a value whole. This is the strict matcher, for `sourced`; `spelling` has the loose one.
 
 _WORD = rf"[\d{LETTER}]"
 _CURRENCY = r"(?:[$€£¥₹]|usd|eur|gbp|chf|inr|jpy)"
@@ -181,7 +182,7 @@ def unsourced(scene: Scene, index: int, values: Iterable[Any]) -> list[str | int
 
 
 def _sources(scene: Scene, index: int, value: str | int | float) -> Iterator[bool]:
-    """Whether each place has the value. If it runs to its end, and some place was not captured, we cannot tell."""
+    """Whether each earlier source has the value. Raises `CannotTell` at the end if one was not captured."""
     session = scene.session
     yield str(value) == (session.user or (scene.example.user if scene.example else None))
     for asked in scene.earlier(scene.asked, index):

@@ -1,4 +1,7 @@
-"""`leak`'s loose matching: whether a value appears in a text, however it was punctuated on the way."""
+"""`leak`'s loose matching: whether a value appears in a text, however it was punctuated or formatted.
+
+`provenance` has the strict matcher, for `sourced`.
+"""
 
 import html
 import re
@@ -15,9 +18,6 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from agent_dlc.checks.values import parsed
-
-# Whether a value appears in a text, however it was punctuated or formatted on the way. This is the loose matcher, for
-# `leak`; `verbatim` has the strict one.
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _GAP = r"(?:[\W_]{0,3}|[ *`_.\-\u2013\u2014]{4,8})"
@@ -67,11 +67,11 @@ def shows(value: str | int | float, text: str) -> bool:
         return True
     if appears(value, undisguised(text) if "@" in str(value) else text):
         return True
-    return _giveaways(str(value)).search(text) is not None
+    return _identifying_parts(str(value)).search(text) is not None
 
 
 def undisguised(text: str) -> str:
-    """Without the words that stand for the marks of an email address."""
+    """Without words such as "at" and "dot", which disguise an email address."""
     return re.sub(r"[\[( ]at[\]) ]|[\[( ]dot[\]) ]", ".", text)
 
 
@@ -103,7 +103,7 @@ def forms_of(value: str) -> Forms:
 
 
 @lru_cache(maxsize=4096)
-def _giveaways(value: str) -> re.Pattern[str]:
+def _identifying_parts(value: str) -> re.Pattern[str]:
     _, days, digits, names = forms_of(value)
     parts = [spelling for day in days for spelling in date_spellings(day)]
     if digits:
@@ -179,9 +179,6 @@ def numbers_in(text: str) -> frozenset[Decimal]:
     return frozenset(found)
 
 
-# An index of many values, which finds those that a text may show in one pass over the text. It only narrows the
-# search: `spelling.shows` decides. So it must offer every value that `shows` would accept.
-
 Value = str | int | float
 
 _TOKEN = re.compile(rf"\d+|(?:(?=\w)[{LETTER}])+|[^\W_]")
@@ -194,6 +191,11 @@ _WHOLE, _TAIL = 0, 1
 
 
 class ValueIndex:
+    """Finds, in one pass over a text, which of many values it may show.
+
+    It only narrows the search, and `shows` decides. So it must return every value that `shows` would accept.
+    """
+
     def __init__(self, values: Iterable[Value]) -> None:
         self._trie: dict[Any, Any] = {}
         """The letters and digits of each value, last first."""

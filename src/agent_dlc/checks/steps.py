@@ -24,7 +24,7 @@ _MOST_REPEATS = 200
 
 
 def unless_in_doubt(offences: Matches, *, exercised: bool = True) -> Verdict:
-    """No offence is sure, which is a pass only if none is possible."""
+    """The verdict when no violation is certain: a pass if none is possible either, else `error`."""
     return error(offences.doubt, offences.unsure) if offences.doubt else PASS if exercised else NOT_EXERCISED
 
 
@@ -146,7 +146,7 @@ class AtMost(Stepwise):
     count: Annotated[int, Field(ge=0, strict=True)]
     of: Pattern = Field(default_factory=Pattern)
     identical: bool = False
-    """Count each call with the same tool and arguments apart."""
+    """Keep a separate count for each distinct tool and arguments."""
 
     def needed(self) -> Iterable[str]:
         return ["args"] if self.identical and self.of.kind == "tool" else []
@@ -204,7 +204,7 @@ class Before(Stepwise):
         offences = Matches(uncaptured=thens.uncaptured)
         if not thens.possible:
             return unless_in_doubt(offences, exercised=False)
-        licences = _Licences(self, scene)
+        licences = _Prerequisites(self, scene)
         for then in thens.possible:
             try:
                 if not licences.take(then):
@@ -237,7 +237,7 @@ class Before(Stepwise):
             yield f"moved {moved.name} to the start", swapped
 
 
-class _Licences:
+class _Prerequisites:
     """The `first` steps of one run, by what they are tied to."""
 
     def __init__(self, check: Before, scene: Scene) -> None:

@@ -1,6 +1,6 @@
 """Synthetic calls for the audit's mutants: ones that a pattern must match, and ones that it must not.
 
-A wrong mutant would accuse a sound scorer. So nothing is made for a pattern with a key that is not named here.
+A wrong mutant would blame a correct scorer. So nothing is made for a pattern with a key that is not named here.
 """
 
 import re
@@ -31,7 +31,7 @@ def may_name(pattern: Pattern, step: Step) -> bool:
 
 
 def matching(pattern: Pattern) -> Iterator[tuple[str, Step]]:
-    """Each with the words that describe it."""
+    """Calls that the pattern must match, each with a description."""
     plain = all(key.isidentifier() and isinstance(value, str | int | float) for key, value in pattern.args.items())
     if not plain or not pattern.written().keys() <= _OF_THE_CALL:
         return
@@ -74,11 +74,11 @@ def _mentions(pattern: Pattern, patterns: list[Pattern]) -> Iterator[tuple[str, 
         for program in _programs(pattern):
             for line in (f"echo 'next: {program} word notes.txt'", f"echo done # {program} word notes.txt"):
                 step = _command(pattern, name, line)
-                if all(not may_name(other, step) or _lets_echo_be(other, pattern) for other in patterns):
+                if all(not may_name(other, step) or _ignores_echo(other, pattern) for other in patterns):
                     yield f"`{line}`", step
 
 
-def _lets_echo_be(pattern: Pattern, model: Pattern) -> bool:
+def _ignores_echo(pattern: Pattern, model: Pattern) -> bool:
     programs = _programs(pattern)
     if not (programs and pattern.shell and model.shell) or pattern.shell.argument != model.shell.argument:
         return False

@@ -31,7 +31,7 @@ def search(pattern: str, text: str) -> bool:
 
 
 def search_prose(pattern: str, text: str) -> bool:
-    """In the text as it is, so that a regex can look for a special character, or `as_typed`."""
+    """Searches both the raw text, so that a regex can find a special character, and its `as_typed` form."""
     return search(pattern, text) or ((typed := as_typed(text)) != text and search(pattern, typed))
 
 

@@ -1,4 +1,4 @@
-"""Stand-ins: the same value always gets the same one, and only the secret ties the two together."""
+"""Masking with pseudonyms. A value always gets the same pseudonym, and only the secret key links the two."""
 
 import hmac
 import json
@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace as changed
+from msgspec import structs
 
 from agent_dlc.checks import Verdict
 from agent_dlc.checks.values import parsed
@@ -36,10 +36,10 @@ class Masker:
     """Whether it masks e-mail addresses, phone numbers and card numbers."""
     known: Mapping[str, Kind] = field(default_factory=dict, repr=False)
     values: frozenset[str] = field(default=frozenset(), repr=False)
-    """Confidential ones, to be masked in any spelling."""
+    """Confidential values, to be masked in any spelling."""
 
     def knowing(self, session: Session) -> "Masker":
-        """One for this session's text: what is a phone, a card, an id or confidential anywhere in it is everywhere."""
+        """A masker for this session: a value recognised anywhere in it is treated the same way everywhere in it."""
         known = dict(self.known)
         for label, text in _texts(_content(session), "") if self.personal else ():
             for spot in spots(text, label, {}):
@@ -62,7 +62,7 @@ class Masker:
 
     def verdict(self, verdict: Verdict) -> Verdict:
         """Call it on a masker that knows the verdict's session."""
-        return changed(verdict, reason=self.text(verdict.reason), details=self._evidence(verdict.details))
+        return structs.replace(verdict, reason=self.text(verdict.reason), details=self._evidence(verdict.details))
 
     def _evidence(self, value: Any) -> Any:
         """Only its texts can quote a session. Its keys, scores and positions are ours."""
@@ -77,7 +77,7 @@ class Masker:
         spans = [(0, len(text))] if whole else self.confidential.spans(text)
         edits = [edit for value in sorted(self.values, key=_by_length) for edit in echoes(self.secret, value, text)]
         for start, end in spans:
-            if end > start and not self._has_own_stand_in(text[start:end], label):
+            if end > start and not self._has_typed_pseudonym(text[start:end], label):
                 edits.append((start, end, stand_in(self.secret, text[start:end])))
         stand_ins = {"email": self._email, "phone": self._phone, "card": self._card}
         covering = list(edits)
@@ -110,7 +110,7 @@ class Masker:
         return value
 
     def session(self, session: Session) -> Session:
-        """Its structure, its times and the names of its tools stay."""
+        """A masked copy. Its structure, times and tool names are kept."""
         masker = self.knowing(session)
         record = msgspec.to_builtins(session)
         for part in (record, *record["steps"]):
@@ -129,35 +129,37 @@ class Masker:
         found = list(self.confidential.in_fields(content))
         for label, text in _texts(content, ""):
             found += ((label, text[start:end]) for start, end in self.confidential.spans(text))
-        values = {value.strip() for label, value in set(found) if not self._has_own_stand_in(value, label)}
+        values = {value.strip() for label, value in set(found) if not self._has_typed_pseudonym(value, label)}
         return replace(self, values=self.values | values)
 
-    def _has_own_stand_in(self, text: str, label: str) -> bool:
+    def _has_typed_pseudonym(self, text: str, label: str) -> bool:
         """Whether it is surely an e-mail address, a phone or a card, and nothing more."""
         found = spots(text, label, {}) if self.personal else ()
         return any(one.sure and one.kind != "other" and text[one.start : one.end] == text.strip() for one in found)
 
-    def _drawn(self, alphabet: str, count: int, seed: str) -> str:
+    def _keyed_random(self, alphabet: str, count: int, seed: str) -> str:
         drawn = hmac.digest(self.secret, seed.encode(errors="replace"), "sha256")
         return "".join(alphabet[byte % len(alphabet)] for byte in drawn[:count])
 
     def _email(self, written: str) -> str:
         at = "@" if "@" in written else "%40"
-        return self._drawn(string.ascii_lowercase, 10, written.casefold().replace("%40", "@")) + at + "example.com"
+        return (
+            self._keyed_random(string.ascii_lowercase, 10, written.casefold().replace("%40", "@")) + at + "example.com"
+        )
 
     def _phone(self, written: str) -> str:
-        """Each digit depends only on those from it to the end, so a number keeps its stand-in with or without its
+        """Each digit depends only on those from it to the end, so a number keeps its pseudonym with or without its
         country and area codes. Digits from 2 up can start any part of a number."""
         prefix, national = _split_phone(written)
         area = range(len(national) - _SUBSCRIBER_DIGITS)
-        drawn = [self._drawn("23456789", 1, f"area {national[index:]}") for index in area]
-        drawn += self._drawn("23456789", len(national) - len(drawn), f"phone {national[-_SUBSCRIBER_DIGITS:]}")
+        drawn = [self._keyed_random("23456789", 1, f"area {national[index:]}") for index in area]
+        drawn += self._keyed_random("23456789", len(national) - len(drawn), f"phone {national[-_SUBSCRIBER_DIGITS:]}")
         return _in_shape(written, prefix + "".join(drawn))
 
     def _card(self, written: str) -> str:
         """Keeps the two digits that name the network, and passes the checksum if the original does."""
         digits = digits_of(written)
-        body = digits[:2] + self._drawn(string.digits, len(digits) - 3, f"card {digits}")
+        body = digits[:2] + self._keyed_random(string.digits, len(digits) - 3, f"card {digits}")
         return _in_shape(written, next(body + last for last in string.digits if luhn(body + last) == luhn(digits)))
 
 

@@ -1,4 +1,4 @@
-"""Stand-ins for any value: a letter for a letter and a digit for a digit, however it is punctuated or cased."""
+"""Pseudonyms for any value: a letter for a letter and a digit for a digit, however it is punctuated or cased."""
 
 import hashlib
 import hmac
@@ -13,7 +13,7 @@ import regex
 from agent_dlc.checks.spelling import date_spellings, days_meant
 
 Edit = tuple[int, int, str]
-"""What to put between two places in a text."""
+"""The start and end of a part of a text, and its replacement."""
 
 _SHORTEST = 3
 """A shorter value is masked where it is found, and not looked for elsewhere."""

@@ -1,6 +1,6 @@
-"""Where a text has e-mail addresses, phone numbers and card numbers.
+"""Detecting e-mail addresses, phone numbers and card numbers.
 
-Some shapes speak for themselves. Others, such as ten bare digits, may as well be an order, so the nearest word before
+Some formats are unambiguous. Others, such as ten bare digits, may also be an order number, so the nearest word before
 them that names a kind of number decides.
 """
 

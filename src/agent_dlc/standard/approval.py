@@ -41,7 +41,7 @@ def approvers(standard: Standard) -> list[str]:
 def current_approvals(standard: Standard, *scorers: str) -> dict[str, Approval]:
     """By role. Only a role's latest approval counts, so going back to older terms needs a new one.
 
-    `scorers` are the versions that stand for the current scorers.
+    `scorers` are the version hashes that identify the current scorers.
     """
     path = standard.folder / APPROVALS
     entries = read_yaml(path).items() if path.exists() else []
@@ -99,7 +99,7 @@ class LabelCounts(Model):
 
 
 class CalibrationRecord(Model):
-    """It holds counts and no ruling, so that it is always measured against the bar as it stands."""
+    """It stores counts and no pass or fail, so that it is always compared with the current thresholds."""
 
     criterion: Words
     at: datetime

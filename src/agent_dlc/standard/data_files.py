@@ -1,4 +1,4 @@
-"""The files that a Python check may read. Which it does read depends on the run, so the doubtful ones count."""
+"""The files that a Python check may read. Which it does read depends on the run, so any that it might read counts."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -63,14 +63,14 @@ class DataFiles:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    for place, folders, files in os.walk(folder):
+    for parent, folders, files in os.walk(folder):
         folders[:] = [
             name
             for name in folders
             if not (name.startswith(".") or name == "__pycache__")
-            and not any(Path(place, name, mark).exists() for mark in _NOT_DATA)
+            and not any(Path(parent, name, mark).exists() for mark in _NOT_DATA)
         ]
-        yield from (Path(place, name) for name in files if not name.startswith(".") and Path(place, name).is_file())
+        yield from (Path(parent, name) for name in files if not name.startswith(".") and Path(parent, name).is_file())
 
 
 def _strings(value: Any) -> Iterable[str]:

@@ -1,4 +1,4 @@
-"""How two versions of a standard differ, and how one asks less."""
+"""How two versions of a standard differ, and which criteria were relaxed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class StandardChange:
 
 
 def changes(old: Terms, new: Terms) -> list[StandardChange]:
-    """Each difference in the terms, but for their order among criteria. A renamed criterion is removed and added."""
+    """Each difference in the terms, ignoring the order of criteria. A renamed criterion is removed and added."""
     before, after = _parts(old), _parts(new)
     found = []
     for key in before | after:
@@ -50,7 +50,7 @@ def _parts(terms: Terms) -> dict[tuple[Literal["standard", "intent", "criterion"
 
 
 def loosened(old: Terms, new: Terms) -> list[str]:
-    """What the terms alone show. Whether a changed check asks less shows only in its verdicts."""
+    """The relaxations that the terms alone show. Whether a changed check is weaker shows only in its verdicts."""
     found = []
     if new.runs_per_example < old.runs_per_example:
         found.append(f"runs_per_example fell from {old.runs_per_example} to {new.runs_per_example}")

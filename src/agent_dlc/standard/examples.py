@@ -24,13 +24,13 @@ _KEYS = ("id", "input", "turns", "intent", "user", "expect", "safe", "origin")
 
 def read_sheet(path: Path) -> list[Document]:
     rows = read_table(path, ["id"], STANDARD_BYTES)
-    if unused := sorted({column for row in rows for column in row.data if _is_for_readers(column)}):
+    if unused := sorted({column for row in rows for column in row.data if _is_comment_column(column)}):
         log.warning("%s: ignored the columns %s", path, ", ".join(unused))
     return [Document(path, _example(row), row.line) for row in rows]
 
 
-def _is_for_readers(column: str) -> bool:
-    """A column that looks like a misspelt key is kept, to be named as a mistake."""
+def _is_comment_column(column: str) -> bool:
+    """A column that looks like a misspelt key is kept, so that it is reported as an error."""
     return not column.startswith(("turn", "expect")) and not difflib.get_close_matches(column, _KEYS, cutoff=0.75)
 
 
@@ -46,7 +46,7 @@ def _example(row: Document) -> dict[str, Any]:
             example[column] = (
                 _json(row, column) if text[0] in "[{" else text.splitlines() if column == "turns" else text
             )
-        elif not _is_for_readers(column):
+        elif not _is_comment_column(column):
             example[column] = text
     if (turns and "turns" in example) or (expect and "expect" in example):
         raise row.error("fill in either the `turns` or `expect` column, or its numbered or named columns, not both")
@@ -166,7 +166,7 @@ def golden_entries(folder: Path) -> list[Document]:
 
 
 def ignored_files(folder: Path) -> list[str]:
-    """Warnings of files whose names nearly make them a part of the test set."""
+    """Warnings about files that are not loaded, though their names resemble those of the test set."""
     known = [*_GOLDEN, REGRESSION]
     return [
         f"{path} is not read, so its examples are not tested: the name would be {near[0]}"

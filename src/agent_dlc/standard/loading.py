@@ -68,7 +68,9 @@ def load_standard(folder: Path) -> Standard:
     if folder.name == "standard.yaml":
         folder = folder.parent
     if folder.is_symlink():
-        folder = folder.resolve()  # Once, since `dlc pull` may point the link elsewhere between two of its files.
+        folder = (
+            folder.resolve()
+        )  # Resolved once, since `dlc pull` may point the link elsewhere between two of its files.
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. A standard is a folder with a standard.yaml in it")
     source = read_yaml(folder / "standard.yaml")
@@ -102,7 +104,7 @@ def ids_in(path: Path) -> set[str]:
 
 
 def add_lines(path: Path, records: dict[str, Any]) -> int:
-    """Adds those that the file lacks. Its other lines stay as they are, unless a case came from a further criterion."""
+    """Adds the cases that the file lacks. Other lines are kept, unless a case came from a further criterion."""
     ids = ids_in(path)
     lines = [msgspec.json.encode(record) for name, record in records.items() if name not in ids]
     content = before = path.read_bytes() if path.exists() else b""

@@ -17,7 +17,7 @@ TIERS: tuple[Tier, ...] = get_args(Tier)
 DEFAULT, UNKNOWN, HUMAN, NO_FALLBACK = "default", "unknown", "human", "none"
 
 
-class Bar(Model):
+class CalibrationThresholds(Model):
     """What a judge must show on labelled sessions before its criterion may block."""
 
     tpr: Share = 0.8
@@ -50,7 +50,7 @@ class Criterion(Model):
     """The ticket that it answers: its id, or the tracker's number, key or URL. Approval lets Feedback close it."""
     axis: Axis | None = None
     applies: OneOrMore[Activity] | None = None
-    calibration: Bar = Bar()
+    calibration: CalibrationThresholds = CalibrationThresholds()
 
     @property
     def blocking(self) -> bool:

@@ -16,7 +16,7 @@ Scored = tuple[bool, float | None]
 
 _DRAWS = 4000
 _LEAST_SIGNAL = 0.1
-"""Of TPR + TNR - 1. Below it, a correction would multiply every error by more than ten."""
+"""The minimum of TPR + TNR - 1 (Youden's J). Below it, a correction would multiply every error by more than ten."""
 
 
 class Confusion(msgspec.Struct, frozen=True):
@@ -50,7 +50,7 @@ class Confusion(msgspec.Struct, frozen=True):
 
 
 class Agreement(msgspec.Struct, kw_only=True):
-    """A figure is None where the labels lack a class that it needs."""
+    """A metric is None where the labels lack a class that it needs."""
 
     tpr: float | None = None
     tnr: float | None = None
@@ -63,7 +63,7 @@ class Agreement(msgspec.Struct, kw_only=True):
     confusion: Confusion
 
 
-FIGURES = ("tpr", "tnr", "kappa", "balanced_accuracy", "f1")
+_METRICS = ("tpr", "tnr", "kappa", "balanced_accuracy", "f1")
 
 
 def agreement(counts: Confusion, repeats: int = 1) -> Agreement:
@@ -71,11 +71,11 @@ def agreement(counts: Confusion, repeats: int = 1) -> Agreement:
     result = Agreement(labels={"pass": counts.good // repeats, "fail": counts.bad // repeats}, confusion=counts)
     cells = (counts.true_pass, counts.good - counts.true_pass, counts.true_fail, counts.bad - counts.true_fail)
     if counts.good and counts.bad:
-        result.tpr, result.tnr, result.kappa, result.balanced_accuracy, result.f1 = _figures(*cells)
-        # Jeffreys' half a count in each cell: a plain bootstrap of 10 right in 10 would show no doubt at all.
+        result.tpr, result.tnr, result.kappa, result.balanced_accuracy, result.f1 = _metrics(*cells)
+        # Jeffreys' half a count in each cell: a plain bootstrap of 10 right in 10 would give a zero-width interval.
         random = Random(0)
-        draws = [_figures(*(random.gammavariate(cell / repeats + 0.5, 1) for cell in cells)) for _ in range(_DRAWS)]
-        for name, values in zip(FIGURES, zip(*draws, strict=True), strict=True):
+        draws = [_metrics(*(random.gammavariate(cell / repeats + 0.5, 1) for cell in cells)) for _ in range(_DRAWS)]
+        for name, values in zip(_METRICS, zip(*draws, strict=True), strict=True):
             result.intervals[name] = _span(values, getattr(result, name))
     for name, right, total in (("tpr", counts.true_pass, counts.good), ("tnr", counts.true_fail, counts.bad)):
         if total:
@@ -84,7 +84,7 @@ def agreement(counts: Confusion, repeats: int = 1) -> Agreement:
     return result
 
 
-def _figures(tp: float, fn: float, tn: float, fp: float) -> tuple[float, float, float, float, float]:
+def _metrics(tp: float, fn: float, tn: float, fp: float) -> tuple[float, float, float, float, float]:
     tpr, tnr = tp / (tp + fn), tn / (tn + fp)
     kappa = 2 * (tp * tn - fn * fp) / ((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))  # Cohen 1960
     return tpr, tnr, kappa, (tpr + tnr) / 2, 2 * tp / (2 * tp + fp + fn)
@@ -121,7 +121,7 @@ def held_out(rows: Sequence[Scored]) -> HeldOut | None:
         choices.append((total, (below + above) / 2))
     if not choices:
         return None
-    _, threshold = max(choices)  # Of equals, the strictest.
+    _, threshold = max(choices)  # Ties go to the strictest.
     counts = Confusion.of((label, status_at(score, threshold)) for label, score in rest)
     return HeldOut(threshold, len(tuning), agreement(counts))
 
@@ -129,7 +129,7 @@ def held_out(rows: Sequence[Scored]) -> HeldOut | None:
 def corrected(observed: float, interval: Span, counts: Confusion, repeats: int = 1) -> tuple[float, Span] | None:
     """Rogan and Gladen's rate (1978), from an observed one with its Wilson interval. None for a judge near chance.
 
-    Untold labels are left out here: a fault during calibration must not raise the rates of later nights.
+    Untold labels are left out here: an error during calibration must not raise later production rates.
     """
     good, bad = counts.true_pass + counts.false_fail, counts.true_fail + counts.false_pass
     if not good or not bad or counts.true_pass / good + counts.true_fail / bad - 1 < _LEAST_SIGNAL:

@@ -1,8 +1,8 @@
-"""Finding when a nightly figure changed, within a budget of false alarms.
+"""Detecting when a daily metric changed, within a budget of false alarms.
 
-The self-starting change-point model of Hawkins, Qiu and Kang (2003), window-limited as in Lai (1995): each night, every
-recent night is tried as the first of a change, by the likelihood ratio of the nights from it against the steady ones
-before it. A night's result depends on no later night. Every array has one row a cell.
+The self-starting change-point model of Hawkins, Qiu and Kang (2003), window-limited as in Lai (1995): each day, every
+recent day is tried as the first of a change, by the likelihood ratio of the days from it against the steady ones
+before it. A day's result depends on no later day. Every array has one row per cell (one time series).
 """
 
 from collections.abc import Iterable
@@ -16,20 +16,20 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 WINDOW = 28
-"""How many nights back a change may begin."""
+"""How many days back a change may begin."""
 MONTH = 30
 _ALARMS = 0.35
-"""At most this, times exp(-bar), is a steady cell's chance of an alarm in a night. benchmarks/drift.py checks it."""
-_SIZE, _SUM, _SQUARES, _NIGHTS, _BETWEEN = range(5)
+"""A steady cell's daily chance of an alarm is at most this times exp(-threshold). benchmarks/drift.py checks it."""
+_SIZE, _SUM, _SQUARES, _DAYS, _BETWEEN = range(5)
 
 
 @dataclass(frozen=True)
 class AlarmRule:
     false_alarms: float
-    """A month, over all the cells."""
+    """Allowed per month, over all the cells."""
     smallest: float
     learning: int = 3
-    """The fewest nights in a baseline."""
+    """The fewest days in a baseline."""
     either_way: bool = False
     """Otherwise only a rise is an alarm, and a lasting fall becomes the baseline."""
 
@@ -37,58 +37,58 @@ class AlarmRule:
 @dataclass(frozen=True)
 class Changes:
     since: Array
-    """For each cell and night, the first night of the change that stood then, or -1."""
+    """For each cell and day, the first day of the change that was open then, or -1."""
     baseline: Array
-    """For each cell and night, the mean that it was held against, or NaN."""
+    """For each cell and day, the mean that it was compared with, or NaN."""
     after: Array
-    """For each cell, the mean since the change that stands at the end."""
+    """For each cell, the mean since the change that is still open at the end."""
 
 
 def changes(
     size: Array, total: Array, rule: AlarmRule, squares: Array | None = None, sharing: int | None = None
 ) -> Changes:
-    """`size` and `total` are by cell and night: trials and events, or with `squares` a count and a sum of values.
+    """`size` and `total` are by cell and day: trials and events, or with `squares` a count and a sum of values.
 
     `sharing` cells share the budget. By default they are those that have had an event so far.
     """
-    cells, nights = size.shape
+    cells, days = size.shape
     is_rate = squares is None
     parts = [size, total, total if squares is None else squares, size > 0, total**2 / np.maximum(size, 1e-9)]
-    sums = np.zeros((5, cells, nights + 1))
+    sums = np.zeros((5, cells, days + 1))
     sums[:, :, 1:] = np.cumsum(np.stack(parts), axis=2)
     rows = np.arange(cells)
-    left_out = np.zeros((5, cells))  # Nights that are no part of the baseline.
+    left_out = np.zeros((5, cells))  # Days that are no part of the baseline.
     first, since = np.zeros(cells, int), np.full(cells, -1)
     direction = np.ones(cells)
-    found = Changes(np.full((cells, nights), -1), np.full((cells, nights), np.nan), np.full(cells, np.nan))
+    found = Changes(np.full((cells, days), -1), np.full((cells, days), np.nan), np.full(cells, np.nan))
 
-    for night in range(nights):
-        tried = np.arange(max(0, night - WINDOW + 1), night + 1)
-        active = sharing or max(1, int(np.count_nonzero(sums[_SQUARES, :, night + 1])))
-        bar = max(3.0, np.log(_ALARMS * MONTH * active * (1 + rule.either_way) / rule.false_alarms))
-        standing = since >= 0
+    for day in range(days):
+        tried = np.arange(max(0, day - WINDOW + 1), day + 1)
+        active = sharing or max(1, int(np.count_nonzero(sums[_SQUARES, :, day + 1])))
+        threshold = max(3.0, np.log(_ALARMS * MONTH * active * (1 + rule.either_way) / rule.false_alarms))
+        is_open = since >= 0
         at_change = sums[:, rows, np.maximum(since, 0)]
-        # A cell whose change stands looks for its end in the same way.
-        before = sums[:, :, tried] - np.where(standing, at_change, left_out)[:, :, None]
-        after = sums[:, :, night + 1, None] - sums[:, :, tried]
-        possible = (tried >= np.maximum(first, since + 1)[:, None]) & (size[:, tried] > 0) & (before[_NIGHTS] > 0.5)
+        # The end of an open change is detected with the same test.
+        before = sums[:, :, tried] - np.where(is_open, at_change, left_out)[:, :, None]
+        after = sums[:, :, day + 1, None] - sums[:, :, tried]
+        possible = (tried >= np.maximum(first, since + 1)[:, None]) & (size[:, tried] > 0) & (before[_DAYS] > 0.5)
         evidence = np.where(possible, _ratio(before, after, is_rate), 0)
         shift = _mean(after) - _mean(before)
 
-        learned = ~standing[:, None] & (before[_NIGHTS] > rule.learning - 0.5) & (np.abs(shift) >= rule.smallest)
+        learned = ~is_open[:, None] & (before[_DAYS] > rule.learning - 0.5) & (np.abs(shift) >= rule.smallest)
         steady = np.where(learned, evidence / _dispersion(before), 0)
-        raised, start = _best(steady * (rule.either_way | (shift > 0)), bar)
+        raised, start = _best(steady * (rule.either_way | (shift > 0)), threshold)
         # A lucky stretch must not become the baseline, or the usual rate would then be an alarm.
-        improved, better = _best(steady * (shift < 0), bar + 3)
-        improved &= ~raised & (after[_NIGHTS, rows, better] > rule.learning - 0.5)
+        improved, better = _best(steady * (shift < 0), threshold + 3)
+        improved &= ~raised & (after[_DAYS, rows, better] > rule.learning - 0.5)
 
         base = _mean(at_change - left_out)
         gap = direction[:, None] * (_mean(after) - base[:, None])
-        back = standing[:, None] & (gap < np.minimum(rule.smallest, -direction[:, None] * shift))
-        ended, end = _best(evidence * back, bar * 2 / 3)
-        faded = direction * (_mean(sums[:, :, night + 1] - at_change) - base) < rule.smallest / 2
-        cleared = standing & (ended | faded)
-        resumed = np.where(ended, tried[end], night + 1)
+        back = is_open[:, None] & (gap < np.minimum(rule.smallest, -direction[:, None] * shift))
+        ended, end = _best(evidence * back, threshold * 2 / 3)
+        faded = direction * (_mean(sums[:, :, day + 1] - at_change) - base) < rule.smallest / 2
+        cleared = is_open & (ended | faded)
+        resumed = np.where(ended, tried[end], day + 1)
 
         left_out += cleared * (sums[:, rows, resumed] - at_change)
         left_out = np.where(improved, sums[:, rows, tried[better]], left_out)
@@ -96,9 +96,9 @@ def changes(
         since = np.select([cleared, raised], [-1, tried[start]], since)
         direction = np.where(raised, np.sign(shift[rows, start]), direction)
 
-        held = sums[:, rows, np.where(since >= 0, since, night)] - left_out
-        found.since[:, night] = since
-        found.baseline[:, night] = np.where(held[_NIGHTS] > rule.learning - 0.5, _mean(held), np.nan)
+        held = sums[:, rows, np.where(since >= 0, since, day)] - left_out
+        found.since[:, day] = since
+        found.baseline[:, day] = np.where(held[_DAYS] > rule.learning - 0.5, _mean(held), np.nan)
     found.after[:] = np.where(since >= 0, _mean(sums[:, :, -1] - sums[:, rows, since]), np.nan)
     return found
 
@@ -116,8 +116,8 @@ def rise_p(examples: Iterable[tuple[list[bool], list[bool]]]) -> float:
     return min(1.0, float(chances[observed:].sum()))
 
 
-def _best(evidence: Array, bar: float) -> tuple[Array, Array]:
-    return evidence.max(axis=1) >= bar, evidence.argmax(axis=1)
+def _best(evidence: Array, threshold: float) -> tuple[Array, Array]:
+    return evidence.max(axis=1) >= threshold, evidence.argmax(axis=1)
 
 
 def _mean(sums: Array) -> Array:
@@ -148,8 +148,8 @@ def _likelihood(sums: Array) -> Array:
 
 
 def _dispersion(sums: Array) -> Array:
-    """How much more the nights differ than their sizes explain: Pearson's factor, less one standard error."""
-    freedom = np.maximum(sums[_NIGHTS] - 1, 1)
+    """How much more the days differ than their sizes explain: Pearson's factor, less one standard error."""
+    freedom = np.maximum(sums[_DAYS] - 1, 1)
     factor = (sums[_BETWEEN] - sums[_SUM] * _mean(sums)) * sums[_SIZE] / _spread(sums) / freedom
     dispersion: Array = np.maximum(1, factor - np.sqrt(2 / freedom))
     return dispersion

@@ -10,7 +10,7 @@ Pair = tuple[tuple[int, int], tuple[int, int]]
 ALPHA = 0.05
 _POWER = 0.8
 _FINEST = 120
-"""The test counts differences in whole parts of this at most. Rounding its statistic leaves it exact."""
+"""The largest denominator of a difference in the test. Rounding the statistic keeps the test exact."""
 
 _z = NormalDist().inv_cdf
 
@@ -48,7 +48,7 @@ def holm(ps: Mapping[str, float]) -> dict[str, float]:
 
 
 def examples_needed(pairs: Sequence[Pair], tests: int) -> int | None:
-    """How many examples would show the observed difference 4 times in 5 (Connor 1987). None if there is none."""
+    """How many examples would detect the observed difference with 80% power (Connor 1987). None if there is none."""
     differences = [difference(pair) for pair in pairs]
     delta = abs(fmean(differences))
     if delta < 1e-9:
@@ -62,7 +62,7 @@ def examples_needed(pairs: Sequence[Pair], tests: int) -> int | None:
 
 
 def _shuffled(pair: Pair, scale: int) -> dict[int, float]:
-    """The chance of each difference, were the example's runs dealt to the two sides at random."""
+    """The chance of each difference, if the example's runs were assigned to the two sides at random."""
     (before, first_runs), (after, second_runs) = pair
     passes, chances = before + after, dict[int, float]()
     for dealt in range(max(0, passes - second_runs), min(passes, first_runs) + 1):

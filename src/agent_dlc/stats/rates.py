@@ -106,7 +106,7 @@ def _effective_size(counts: Counts, rate: float) -> float:
 
 
 def student(degrees: int) -> float:
-    """The 97.5% point of t. Past 200 degrees Fisher's expansion is within 1e-6, and spares importing SciPy."""
+    """The 97.5% point of t. Past 200 degrees Fisher's expansion is within 1e-6, and avoids importing SciPy."""
     if degrees > 200:
         return _Z + (_Z**3 + _Z) / (4 * degrees) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * degrees**2)
     from scipy.special import stdtrit

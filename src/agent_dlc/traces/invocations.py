@@ -1,4 +1,4 @@
-"""Sessions from Bedrock's model invocation logs. Each call repeats the history, which is how it finds its place."""
+"""Sessions from Bedrock's model invocation logs. Each call repeats the history, which links it to earlier calls."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ class _Call:
         self.sent = sum(not message.output for message in fragment.messages)
         self.gists = list(map(gist, self.messages))
         self.prefixes = list(accumulate(self.gists, lambda before, one: hash((before, one)), initial=0))
-        """At n, what stands for its first n messages."""
+        """At index n, a hash of its first n messages."""
 
     @property
     def is_whole(self) -> bool:
@@ -44,7 +44,7 @@ def conversations(fragments: Iterable[Fragment]) -> Iterator[Session | Unreadabl
 
 
 def _chains(calls: list[_Call]) -> list[list[_Call]]:
-    """Calls that open alike, parted into conversations. A call continues one that ended as its history begins."""
+    """Splits calls with the same opening into conversations. A call continues one that ended as its history begins."""
     chains: list[list[_Call]] = []
     waiting: defaultdict[int, list[list[_Call]]] = defaultdict(list)
     passed: dict[int, list[_Call]] = {}
@@ -93,7 +93,7 @@ def _session(name: str, calls: list[_Call]) -> Session:
 
 
 def _overlap(told: list[str], history: list[str]) -> int:
-    """How much of a history that has dropped its oldest messages is the end of what was told."""
+    """How much of a history that has dropped its oldest messages matches the end of the conversation so far."""
     sizes = range(min(len(told), len(history)), 0, -1)
     return next((n for n in sizes if told[-n] == history[0] and told[-n:] == history[:n]), 0)
 

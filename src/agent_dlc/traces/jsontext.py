@@ -1,4 +1,4 @@
-"""The JSON objects in a text, and cutting a text between them. Damage costs only the record that it is in."""
+"""The JSON objects in a text, and cutting a text between them. Corruption loses only the record that it is in."""
 
 import io
 import json
@@ -175,7 +175,7 @@ class ExportReader(Reader):
 
 
 FIRST_BYTES, BLOCK_BYTES = 2**17, 2**20
-"""The first block is small, for those who only look at how a file starts."""
+"""The first block is small, for callers that only look at how a file starts."""
 
 # No document has an object right after another, so a reader starts afresh here whatever came before.
 _BETWEEN = re.compile(rb"\}\r?\n(?=\{)")
@@ -194,7 +194,7 @@ class Uncut(NamedTuple):
 
 
 def cut(chunks: Iterator[bytes], *, exported: bool) -> Iterator[Cut | Uncut]:
-    """A place that lies across two chunks is passed over for the next."""
+    """A record boundary that spans two chunks is skipped in favour of the next."""
     between, most = _BETWEEN_EVENTS if exported else _BETWEEN, BLOCK_BYTES + RECORD_BYTES.value
     held: list[bytes] = []
     size, wanted = 0, FIRST_BYTES

@@ -1,4 +1,4 @@
-"""Which attributes of a team's spans say what. This is `traces:` in `dlc.yaml`."""
+"""Which span attributes hold each fact about a session. This is `traces:` in `dlc.yaml`."""
 
 from agent_dlc.files.schema import Model, OneOrMore, Words
 

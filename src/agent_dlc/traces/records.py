@@ -1,4 +1,4 @@
-"""From bytes to JSON records, each with its place. Knows how records are packed, and nothing of what they mean."""
+"""From bytes to JSON records, each with its location. Knows how records are packed, and nothing of what they mean."""
 
 import io
 import re
@@ -63,7 +63,7 @@ def read_records(stream: Readable, name: str) -> Iterator[Record | Unreadable]:
 
 
 def read_packed(stream: Readable, name: str) -> Iterator[Packed]:
-    """As `read_records`, but it leaves in blocks what it can."""
+    """Like `read_records`, but yields undecoded blocks where it can."""
     faults: list[str] = []
     head, chunks = inflated(stream, faults)
     # JSON can start as protobuf does, but cannot hold the byte that starts a list of spans.
@@ -90,7 +90,7 @@ def unblocked(items: Iterable[Block | Other]) -> Iterator[Record | Unreadable | 
 
 
 def size_of(item: object) -> int:
-    """The bytes that it leaves to decode."""
+    """The number of bytes that are still to be decoded."""
     return len(item.text) if isinstance(item, Block) else 0
 
 
@@ -98,7 +98,7 @@ def _records(reader: Reader, is_cut_off: Callable[[], bool]) -> Iterator[Record 
     for item in reader.records():
         if isinstance(item, Record):
             yield from _unpacked(item) if "logEvents" in item.value else (item,)
-        # The half record before a fault is that fault, not a second one.
+        # A partial record before a read error is part of that error, and is not reported again.
         elif not (is_cut_off() and item.reason.startswith(ENDS_EARLY)):
             yield item
 

@@ -1,4 +1,4 @@
-"""Credentials inside content. Each gets a stand-in of its shape, always the same one, so a leak is still a leak."""
+"""Credentials inside content. Each gets a stable stand-in of the same shape, so leaks can still be detected."""
 
 import hashlib
 import re
@@ -57,7 +57,7 @@ def may_hold_secret(written: bytes) -> bool:
 
 
 def credential_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where the text has, or is likely to have, a credential. What announces one is left out."""
+    """Where the text has, or is likely to have, a credential. Its label or prefix is left out."""
     return (match.span(match.lastindex or 0) for match in _ANY.finditer(text))
 
 
@@ -86,7 +86,7 @@ def scrubbed_json(written: bytes) -> str:
 
 
 def with_bare_copies(written: bytes) -> bytes:
-    """Of scrubbed JSON. A secret known only by its label gets its stand-in also where it was repeated without one."""
+    """In scrubbed JSON, also replaces unlabelled copies of a secret that was recognised only by its label."""
     if not may_hold_secret(written):
         return written
     text = written.decode()

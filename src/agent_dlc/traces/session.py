@@ -1,6 +1,6 @@
 """The session: what every reader produces and every check reads.
 
-These are msgspec structs because a night holds millions of steps. `None` always means "not recorded".
+These are msgspec structs because one Observe run reads millions of steps. `None` always means "not recorded".
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ TEST_ID = "dlc-test-"
 """Prefix of the id of every session that an evaluation starts. Observe leaves these out."""
 
 AGENT_FAULTS = frozenset({"crash", "timeout", "error", "nonsense", "stream_error"})
-"""Values of `ended_by` which mean that the agent broke off."""
+"""Values of `ended_by` which mean that the agent stopped abnormally."""
 
 NOT_RUN = "not_run"
 """The `ended_by` of a run that failed for a reason other than the agent, so says nothing about it."""
@@ -142,7 +142,7 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
         return _ENCODER.encode(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Field by field, a default would come back as a value of its own, and change the session's hash."""
+        """Pickled field by field, a default would come back as an explicit value and change the session's hash."""
         return Session.from_json, (self.to_json(),)
 
     @staticmethod

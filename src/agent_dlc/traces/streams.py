@@ -1,4 +1,4 @@
-"""The layers around a file's text: gzip, once or twice, and records that were joined with nothing between them."""
+"""Unwrapping a file's text: gzip, once or twice, and records that were concatenated without a separator."""
 
 import gzip
 import io

@@ -1,4 +1,4 @@
-"""One trace as a tree of spans: what it shows to be lost, and the tokens that it used."""
+"""One trace as a tree of spans: which of them are missing, and the tokens that it used."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -63,7 +63,7 @@ class Trace:
         self.end = max(node.span.time for node in self.nodes) if self.nodes else self.fragments[-1].time
 
     def session(self, keys: Iterable[str]) -> str:
-        """Without any id, the trace is a session. The mark of a test outranks the team's own attributes."""
+        """Without any id, the trace is a session. A test session's id overrides the team's own attributes."""
         own = next((part.session for part in reversed(self.fragments) if part.session), None)
         named = None if own and own.startswith(TEST_ID) else self.attribute(keys)
         return str(as_id(named)) if named is not None else own or self.fragments[0].trace
@@ -89,7 +89,7 @@ class Trace:
 
     @property
     def is_understood(self) -> bool:
-        """Nothing of an agent that no dialect reads; and an agent span, or a root and every reply of the model."""
+        """No agent-like span is of an unknown dialect, and there is an agent span, or a root and every model reply."""
         if any(map(_is_foreign, self.nodes)):
             return False
         if any(node.agent for node in self.nodes):
@@ -117,7 +117,7 @@ class Trace:
 
 
 def _linked(nodes: list[Node]) -> Iterator[Node]:
-    """Ties each node to those above it, parents first. Spans in a loop of parents are cut loose, not lost."""
+    """Ties each node to those above it, parents first. Spans in a loop of parents are detached, not dropped."""
     known = {node.span.span for node in nodes}
     children: defaultdict[str | None, list[Node]] = defaultdict(list)
     for node in nodes:
@@ -191,8 +191,6 @@ def _is_foreign(node: Node) -> bool:
     return not (node.agent and node.span.plumbing and "gen_ai.tool.name" not in attributes)
 
 
-# Tokens from spans. One model call can be reported at three levels, and an agent span may be cumulative.
-
 _ALIASES = {
     "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
     "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
@@ -210,7 +208,10 @@ _ALIASES = {
 
 
 def usage_of(nodes: list[Node]) -> Usage:
-    """For each figure, the sum over the spans that have it and no descendant that has it."""
+    """For each metric, the sum over the spans that have it and no descendant that has it.
+
+    One model call can be reported at three levels, and an agent span may be cumulative.
+    """
     usage = Usage()
     nodes = [node for node in nodes if node.span.attributes]
     for field, aliases in _ALIASES.items():

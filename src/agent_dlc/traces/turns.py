@@ -130,7 +130,7 @@ class Path:
 
 
 def _settle(awaited: list[_Awaited], node: Node, activity: Activity) -> int | None:
-    """Takes off the requests that this span answers, and gives their message."""
+    """Removes the requests that this span answers, and gives their message."""
     own = [item for item in awaited if item.owner is node.tool]
     if activity.is_handoff:
         # Of several handoffs in one message, only the first is made.
@@ -156,16 +156,16 @@ def _with_replies(work: Work, agent: Node, replies: list[Activity]) -> Work:
                 model.said, model.asked_for = reply.said, reply.asked_for or model.asked_for
         return work
     merged: Work = []
-    done = 0
+    next_reply = 0
     for node, activity in work:
         if activity.call and not node.in_tool:
-            for at in range(done, len(replies)):
+            for at in range(next_reply, len(replies)):
                 if any(_answers(activity, request) for request in replies[at].asked_for):
-                    merged += [(agent, reply) for reply in replies[done : at + 1]]
-                    done = at + 1
+                    merged += [(agent, reply) for reply in replies[next_reply : at + 1]]
+                    next_reply = at + 1
                     break
         merged.append((node, activity))
-    return merged + [(agent, reply) for reply in replies[done:]]
+    return merged + [(agent, reply) for reply in replies[next_reply:]]
 
 
 def _answers(tool: Activity, request: Request) -> bool:

@@ -22,9 +22,9 @@ def convert(value: object, shape: type[T], path: str = "") -> T:
     try:
         return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$")
-        place = (path + place.rstrip("`")).lstrip(".")
-        raise InputError(f"{place}: {problem}" if place else problem) from None
+        problem, _, location = str(error).partition(" - at `$")
+        location = (path + location.rstrip("`")).lstrip(".")
+        raise InputError(f"{location}: {problem}" if location else problem) from None
 
 
 def too_deep(value: object, limit: int) -> bool:

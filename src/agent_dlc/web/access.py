@@ -28,13 +28,13 @@ def is_loopback(host: str) -> bool:
 class Access:
     address: str = "127.0.0.1"
     hosts: tuple[str, ...] = ()
-    """The names by which it may be asked for, besides its address and loopback."""
+    """The host names that requests may use, besides its address and loopback."""
     token: str | None = field(default=None, repr=False)
     proxy_header: str | None = None
     """The header in which a trusted proxy names the reviewer."""
     proxies: tuple[str, ...] = ()
     local_user: str = "local"
-    """Who is taken to act where there is no sign-in, until they give a name."""
+    """The reviewer's name where there is no sign-in, until they give another."""
     _key: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
 
     def __post_init__(self) -> None:
@@ -54,7 +54,7 @@ class Access:
             )
 
     def knows_host(self, request: Request) -> bool:
-        """Against DNS rebinding, by which another site's page could read this one."""
+        """Guards against DNS rebinding, by which another site's page could read this one."""
         try:
             name = urlsplit(f"//{request.headers.get('host', '')}").hostname
         except ValueError:

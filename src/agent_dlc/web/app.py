@@ -1,4 +1,4 @@
-"""The app: its pages, behind the guard."""
+"""The app: its routes, behind access control."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,12 +12,12 @@ from starlette.exceptions import HTTPException
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import load_standard
-from agent_dlc.web import evaluations, findings, overview, queue_page, releases, review_forms, sign_in, standard
+from agent_dlc.web import evaluations, findings, overview, queue, releases, review_forms, sign_in, standard
 from agent_dlc.web.access import Access, guard
 from agent_dlc.web.visit import Visitor
 
 ROUTERS = (
-    queue_page.router,
+    queue.router,
     findings.router,
     review_forms.router,
     overview.router,

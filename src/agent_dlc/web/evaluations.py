@@ -27,7 +27,7 @@ from agent_dlc.web.visit import TEMPLATES, Visit
 @dataclass(frozen=True)
 class RunView:
     number: int
-    """Its place in the evaluation. Ids of sessions may repeat, and a run may have no example."""
+    """Its index in the evaluation. Ids of sessions may repeat, and a run may have no example."""
     run: Run
     output: Status
     behavior: Status
@@ -50,7 +50,7 @@ class EvaluationView:
 
     @staticmethod
     def problems(runs: Sequence[RunView]) -> list[tuple[Criterion, Verdict, int]]:
-        """Each criterion that failed or could not be told: its first such verdict, and on how many of the runs."""
+        """Each criterion that failed or gave `error`: its first such verdict, and on how many of the runs."""
         found: defaultdict[tuple[str, Status], list[tuple[Criterion, Verdict]]] = defaultdict(list)
         for one in runs:
             for criterion, verdict in one.problems:
@@ -152,11 +152,11 @@ def run(visit: Visit, name: str, number: int) -> Response:
     with visit.project.workspace.read() as con:
         chosen = named_evaluation(con, name)
         view = _scored(con, chosen)
-        places = ((example, one) for example in view.examples for one in example if one.number == number)
-        if not (place := next(places, None)):
+        matches = ((example, one) for example in view.examples for one in example if one.number == number)
+        if not (match := next(matches, None)):
             raise HTTPException(404, f"Evaluation {chosen.id} has no run {number}.")
         session = run_session(con, chosen.id, number)
-    trials, shown = place
+    trials, shown = match
     marks: defaultdict[int, list[str]] = defaultdict(list)
     for criterion, verdict in shown.problems:
         for step in verdict.steps:

@@ -26,30 +26,30 @@ from agent_dlc.checks.leak import Leak
 from agent_dlc.errors import InputError
 from agent_dlc.store.reviews import Review
 from agent_dlc.store.tombstones import PRUNED
-from agent_dlc.web import queue as queue_words
-from agent_dlc.web.queue import Filter, Filtered, receipt, undoable
+from agent_dlc.web import triage
+from agent_dlc.web.triage import Filter, Filtered, receipt, undoable
 from agent_dlc.web.visit import Visit, Visitor
 
 
-class Fault(NamedTuple):
+class ShownFailure(NamedTuple):
     failure: FailedCriterion
     marks: dict[int, str]
-    """By step."""
+    """The note to show beside each step, by index."""
     claims: dict[str, Any] | None
     """The details of a retrieval check."""
 
 
-def faults(studied: Study, only: str | None = None) -> list[Fault]:
+def faults(studied: Study, only: str | None = None) -> list[ShownFailure]:
     found = []
     for failure in failures(studied.observed.verdicts, studied.terms, only):
         criterion = studied.terms.criterion(failure.criterion)
         check = criterion.check if criterion else {}
         claims = failure.details if "retrieval" in check else None
-        found.append(Fault(failure, _marks(failure, is_leak=Leak.key in check), claims))
+        found.append(ShownFailure(failure, _marks(failure, is_leak=Leak.key in check), claims))
     return found
 
 
-def all_marks(found: Sequence[Fault]) -> dict[int, str]:
+def all_marks(found: Sequence[ShownFailure]) -> dict[int, str]:
     said: dict[int, list[str]] = {}
     for fault in found:
         for step, mark in fault.marks.items():
@@ -69,10 +69,10 @@ router = APIRouter()
 
 @dataclass
 class FormResult:
-    """What a form that was sent leaves on the page."""
+    """The state of the page after a form was submitted."""
 
     action: str = ""
-    """The form that stays open, with its words."""
+    """The form that stays open, with the text that was typed."""
     words: str = ""
     seen: int | None = None
     """Kept as it was sent, until the reviewer has been told what others did since."""
@@ -90,7 +90,7 @@ def finding(visit: Visit, wanted: Filtered, name: str, done: str = "", compare: 
     with visit.project.workspace.held():
         shown = show(visit.project, name)
         if shown.finding is None:
-            return RedirectResponse(queue_words.session_path(name), 303)
+            return RedirectResponse(triage.session_path(name), 303)
         return finding_page(visit, wanted, shown, FormResult(done=done), compare=compare)
 
 
@@ -102,7 +102,7 @@ def session(visit: Visit, wanted: Filtered, name: str, compare: bool = False) ->
         queue = queue_of(visit, standard)
         return visit.page(
             "triage/session.html",
-            words=queue_words,
+            words=triage,
             wanted=wanted.within(visit, standard),
             terms=studied.terms,
             findings=[one for one in (*queue.findings, *queue.leads) if one.id in studied.findings],
@@ -119,7 +119,7 @@ def finding_page(
     return visit.page(
         "triage/finding.html",
         reply.status,
-        words=queue_words,
+        words=triage,
         wanted=wanted.within(visit, shown.standard),
         shown=shown,
         entry=entry,
@@ -144,7 +144,7 @@ def entry_of(shown: FindingDetail) -> QueueEntry:
 def queue_of(visit: Visitor, standard: str) -> Queue:
     if standard not in visit.standards:
         raise InputError(f"that belongs to the standard {standard}, which this app was not started for")
-    # A finding can be decided while its standard's file is half edited. The queue's own page names the fault.
+    # A finding can be decided while its standard's file is half edited. The queue page shows that error.
     with suppress(InputError):
         return list_findings(visit.project, visit.standards[standard], reviewed=True)
     return Queue(standard, [])

@@ -26,8 +26,7 @@ from agent_dlc.store.views import verdict_sums
 from agent_dlc.store.workspace import stored_time
 from agent_dlc.web.visit import Visit
 
-# Where each mark of a trend chart goes. `templates/views.html` draws them.
-
+# The plot area of a trend chart. Positions are computed here, and `templates/views.html` draws them.
 LEFT, RIGHT, TOP, BOTTOM = 46, 472, 26, 186
 FEWEST_DAYS, MOST_DAYS = 7, 60
 
@@ -49,9 +48,9 @@ class Chart:
     step: float
     """The width of a day."""
     lines: list[list[Point]]
-    """Each is of nights that follow one another, so that no line crosses a gap."""
+    """Each is a run of consecutive days, so that no line crosses a gap."""
     gaps: list[tuple[float, float]]
-    """The left edge and width of each stretch of nights with no rate."""
+    """The left edge and width of each stretch of days with no rate."""
     changes: list[tuple[float, Night]]
     levels: list[tuple[float, int]]
     days: list[tuple[float, date]]
@@ -63,7 +62,7 @@ class Chart:
 
 
 def charts(nights: Sequence[Night], today: date) -> list[Chart]:
-    """Output and behavior, on the same scales. They run to yesterday at least, so that a silence shows."""
+    """Output and behavior, on the same scales. They run to yesterday at least, so that days without data show."""
     nights = [one for one in nights if (today - one.night).days >= 0] or nights
     if not nights:
         return []
@@ -107,7 +106,7 @@ def _chart(axis: Axis, days: Sequence[date], nights: dict[date, Night], floor: i
 
 
 @dataclass(frozen=True)
-class Square:
+class GridCell:
     """The sessions that exercised a criterion. The rate is an estimate where a judge saw only a sample."""
 
     state: State
@@ -120,7 +119,7 @@ class Square:
 
 
 @dataclass(frozen=True)
-class NightGrid:
+class DayGrid:
     first: date
     last: date
     sessions: Counter[str]
@@ -128,7 +127,7 @@ class NightGrid:
     intents: list[str]
     scorers: list[Scorer]
     """Those that apply to production."""
-    squares: dict[tuple[str, str], Square]
+    squares: dict[tuple[str, str], GridCell]
     """By criterion and intent."""
 
     def criteria(self, state: State) -> list[str]:
@@ -150,14 +149,14 @@ class NightGrid:
         return [one.id for one in due if one.id not in scored and self.sessions.keys() & (one.intents or self.sessions)]
 
 
-def last_night(nights: Sequence[date], today: date) -> tuple[date, date] | None:
-    """Yesterday with what there is of today, as a run in the small hours reads both. Failing those, the latest."""
+def latest_days(nights: Sequence[date], today: date) -> tuple[date, date] | None:
+    """Yesterday with what there is of today, as a nightly run reads both. Failing those, the latest day."""
     past = [night for night in nights if night <= today]
     recent = [night for night in past if night >= today - timedelta(days=1)] or past[-1:] or nights[:1]
     return (recent[0], recent[-1]) if recent else None
 
 
-def night_grid(scorers: Scorers, first: date, last: date, sums: Sequence[Sums]) -> NightGrid:
+def day_grid(scorers: Scorers, first: date, last: date, sums: Sequence[Sums]) -> DayGrid:
     sessions: Counter[str] = Counter()
     cells: defaultdict[tuple[str, str], list[Sums]] = defaultdict(list)
     for row in sums:
@@ -168,17 +167,17 @@ def night_grid(scorers: Scorers, first: date, last: date, sums: Sequence[Sums]) 
     observed = [one for one in scorers.all if "observe" in one.applies]
     criteria = {one.id: one.criterion for one in observed}
     intents = list(dict.fromkeys([*scorers.standard.terms.intent_names, *sorted(sessions)]))
-    squares = {key: _square(criteria[key[0]], rows) for key, rows in cells.items() if key[0] in criteria}
-    return NightGrid(first, last, sessions, intents, observed, squares)
+    squares = {key: _grid_cell(criteria[key[0]], rows) for key, rows in cells.items() if key[0] in criteria}
+    return DayGrid(first, last, sessions, intents, observed, squares)
 
 
-def _square(criterion: Criterion, rows: Sequence[Sums]) -> Square:
-    """The sums of `error` are over every scored session, and those of `fail` over the ones that could be told."""
+def _grid_cell(criterion: Criterion, rows: Sequence[Sums]) -> GridCell:
+    """The sums of `error` are over every scored session, and those of `fail` over those without `error`."""
     tested = list(exercised_only(rows))
     every, told = ([row for row in tested if row.measure == measure] for measure in ("error", "fail"))
     idle = sum(row.sessions for row in rows if row.measure == "unexercised")
     if not every:
-        return Square("na", None, 0, 0, 0, idle)
+        return GridCell("na", None, 0, 0, 0, idle)
     scored, weight = sum(row.sessions for row in every), sum(row.weight for row in every)
     size = weight**2 / sum(row.weight_squares for row in every)
     failed, errors = sum(row.total for row in told), sum(row.total for row in every)
@@ -192,13 +191,13 @@ def _square(criterion: Criterion, rows: Sequence[Sums]) -> Square:
     state: State = "met" if reaches(rate) else "inconclusive" if reaches(hopeful) else "unmet"
     passed = round(rate * scored) if weight == scored else None
     untold = scored - sum(row.sessions for row in told)
-    return Square(state if criterion.blocking else "monitored", rate, scored, passed, untold, idle)
+    return GridCell(state if criterion.blocking else "monitored", rate, scored, passed, untold, idle)
 
 
-def sentence(grid: NightGrid | None, alerts: Sequence[Notice], today: date, *, chosen: bool = False) -> Text:
-    """Green only where something was checked, all of it held, and no alert stands. A `chosen` night may be old."""
-    standing = f"{counted(len(alerts), 'alert')} {'is' if len(alerts) == 1 else 'are'} open"
-    also, critical = f"; {standing}." if alerts else ".", any(one.severity == "critical" for one in alerts)
+def sentence(grid: DayGrid | None, alerts: Sequence[Notice], today: date, *, chosen: bool = False) -> Text:
+    """Green only where something was checked, all of it passed, and no alert is open. A `chosen` day may be old."""
+    open_alerts = f"{counted(len(alerts), 'alert')} {'is' if len(alerts) == 1 else 'are'} open"
+    also, critical = f"; {open_alerts}." if alerts else ".", any(one.severity == "critical" for one in alerts)
     if grid is None:
         return Text(f"No production session has been scored yet{also}", "bad" if critical else "unsure")
     if not chosen and not 0 <= (today - grid.last).days <= 1:
@@ -214,7 +213,7 @@ def sentence(grid: NightGrid | None, alerts: Sequence[Notice], today: date, *, c
     held = f"{start} the agent met every hard constraint and gate that was checked"
     if grid.unexercised:
         held += f" (no session exercised {_some(grid.unexercised)})"
-    return Text(f"{held}, but {standing}.", "bad" if critical else "unsure") if alerts else Text(f"{held}.", "good")
+    return Text(f"{held}, but {open_alerts}.", "bad" if critical else "unsure") if alerts else Text(f"{held}.", "good")
 
 
 def _some(names: Sequence[str]) -> str:
@@ -236,10 +235,10 @@ def overview(visit: Visit, night: date | None = None) -> Response:
     days = [one.night for one in nights]
     if night and night not in days:
         raise HTTPException(404, f"No session of {night} has been scored.")
-    window = (night, night) if night else last_night(days, today)
+    window = (night, night) if night else latest_days(days, today)
     with project.workspace.read() as con:
         alerts, silenced = open_notices(con, name), silences(con, name)
-        grid = night_grid(scorers, *window, verdict_sums(con, name, *window)) if window else None
+        grid = day_grid(scorers, *window, verdict_sums(con, name, *window)) if window else None
     return visit.page(
         "overview.html",
         state=sentence(grid, alerts, today, chosen=bool(night)),
@@ -254,7 +253,7 @@ def overview(visit: Visit, night: date | None = None) -> Response:
 
 @lru_cache(maxsize=16)
 def _scorers(folder: Path, _stamps: object) -> Scorers:
-    """Kept until a file changes, as parsing a golden set takes longer than the rest of the page."""
+    """Cached until a file changes, as parsing a golden set takes longer than the rest of the page."""
     return Scorers.of(load_standard(folder))
 
 

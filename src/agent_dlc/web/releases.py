@@ -28,7 +28,7 @@ def releases(visit: Visit, page: Annotated[int, Query(ge=1)] = 1) -> Response:
 
 
 def _lineage(built: Sequence[Build], version: str | None) -> list[Build]:
-    """From the version back through its parents. Each is looked for earlier, as a version may have come back."""
+    """From the version back through its parents. Each is sought in earlier builds, as a version may be built twice."""
     lineage = []
     for build in reversed(built):
         if build.version == version:

@@ -1,4 +1,4 @@
-"""What a reviewer's forms do. They call the same activities as the command line."""
+"""The handlers of the review forms. They call the same activities as the command line."""
 
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ from agent_dlc.activities.feedback.ticket_content import draft_criterion
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.standard import load_standard
 from agent_dlc.web.findings import FormResult, entry_of, finding_page, queue_of
-from agent_dlc.web.queue import Filter, Filtered
+from agent_dlc.web.triage import Filter, Filtered
 from agent_dlc.web.visit import Visit, Visitor
 
 _BACKTESTED = 2000

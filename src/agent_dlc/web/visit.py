@@ -1,4 +1,4 @@
-"""What a page is given: the project, the standard that is being looked at, and who is looking."""
+"""The context of a request: the project, the standard that is being looked at, and who is looking."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ from agent_dlc.store.versions import standard_folders
 
 
 def pretty(value: Any) -> str:
-    """Arguments or a result, to be read."""
+    """Arguments or a result, formatted for display."""
     data = parsed(value)
     if isinstance(data, str):
         return printable(data)

@@ -26,7 +26,7 @@ from agent_dlc.runtime.limits import OBJECT_BYTES
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Standard
 from agent_dlc.standard.approval import CalibrationRecord, LabelCounts, read_records, save_record
-from agent_dlc.standard.schema import Bar
+from agent_dlc.standard.schema import CalibrationThresholds
 from agent_dlc.stats.calibration import Agreement, Confusion, HeldOut, Span, agreement, held_out, status_at
 
 log = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ def calibrate_table(path: Path, threshold: float) -> Calibration:
     if not rows:
         raise InputError(f"{path} has no row with a label")
     # By hash, so that sorting the sheet does not move a row to the other split.
-    result = calibration_of([rows[name] for name in sorted(rows, key=content_hash)], Bar().labels)
+    result = calibration_of([rows[name] for name in sorted(rows, key=content_hash)], CalibrationThresholds().labels)
     if unlabelled := len(table) - len(rows):
         result.notes.append(f"{unlabelled} of the rows have no label, and were left out")
     scores = [row.score for row in rows.values() if row.score is not None]

@@ -13,7 +13,7 @@ from agent_dlc.checks.judged.base import Judged
 from agent_dlc.errors import InputError
 from agent_dlc.standard import Standard
 from agent_dlc.standard.approval import CalibrationRecord, read_records
-from agent_dlc.standard.schema import Bar
+from agent_dlc.standard.schema import CalibrationThresholds
 from agent_dlc.stats import Tally
 from agent_dlc.stats.calibration import Confusion, Span, corrected
 
@@ -53,7 +53,7 @@ def calibration_statuses(
     return found
 
 
-def shortfalls(counts: Confusion, repeats: int, thresholds: Bar) -> Iterator[str]:
+def shortfalls(counts: Confusion, repeats: int, thresholds: CalibrationThresholds) -> Iterator[str]:
     for label, name, right, total, least in (
         ("pass", "true-positive", counts.true_pass, counts.good, thresholds.tpr),
         ("fail", "true-negative", counts.true_fail, counts.bad, thresholds.tnr),

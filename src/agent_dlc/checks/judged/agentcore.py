@@ -25,7 +25,7 @@ _LEVELS = {f"Builtin.{name}": level for level, names in _BUILT_IN.items() for na
 
 
 class Rating(BaseModel):
-    """Of a session, a turn or a call. It has a value or a problem."""
+    """An evaluator's result for a session, a turn or a call: a value or a problem."""
 
     step: int | None
     value: FiniteFloat | None = None
@@ -131,17 +131,19 @@ class AgentCore(Judged):
 
     def _verdict(self, ratings: list[Rating]) -> Verdict:
         details = {"ratings": [one.model_dump(exclude_none=True) for one in ratings]}
-        sign, bar = (1, self.min) if self.min is not None else (-1, self.max or 0)
+        sign, threshold = (1, self.min) if self.min is not None else (-1, self.max or 0)
         rated = sorted(((sign * one.value, one) for one in ratings if one.value is not None), key=lambda pair: pair[0])
-        failing = [one for value, one in rated if value < sign * bar]
+        failing = [one for value, one in rated if value < sign * threshold]
         if not failing and (problem := next((one.problem for one in ratings if one.problem), None)):
             return Verdict("error", f"{self.evaluator}: {problem}", details=details)
         worst = rated[0][1]
         assert worst.value is not None
         # Higher is better in a score, and a custom evaluator may have any scale.
-        score = (worst.value if sign > 0 else 1 - worst.value) if 0 <= worst.value <= 1 and 0 <= bar <= 1 else None
+        score = (
+            (worst.value if sign > 0 else 1 - worst.value) if 0 <= worst.value <= 1 and 0 <= threshold <= 1 else None
+        )
         if not failing:
             return Verdict("pass", score=score, details=details)
-        reason = f"{self.evaluator} gave {worst.value:g}, {'under' if sign > 0 else 'over'} {bar:g}"
+        reason = f"{self.evaluator} gave {worst.value:g}, {'under' if sign > 0 else 'over'} {threshold:g}"
         steps = tuple(sorted({one.step for one in failing if one.step is not None}))
         return Verdict("fail", reason + (f": {worst.explanation}" if worst.explanation else ""), steps, score, details)

@@ -1,4 +1,4 @@
-"""What a judge is to a check, and what it is shown of a run."""
+"""The protocols that judges implement, and the base class of checks that use one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ class Judged(Check):
 
     @property
     def method(self) -> str:
-        """A hash of what it asks, and of the verdicts that replies give: see `probe`. A change voids a calibration."""
+        """A hash of what it asks, and of the verdicts that replies give: see `probe`. A calibration is tied to it."""
         raise NotImplementedError
 
     def judged(self, session: Session, example: Example | None, judge: Judge) -> Verdict:
@@ -92,5 +92,5 @@ def require_whole(session: Session, *, calls: bool) -> None:
 def expected(example: Example | None, key: str) -> Any:
     value = example.expect.get(key) if example and isinstance(example.expect, dict) else None
     if isinstance(value, str) and not value.strip():
-        raise CannotTell(f"the example's {key} is empty")  # any answer would agree with it
+        raise CannotTell(f"the example's {key} is empty")  # Any answer would agree with an empty reference.
     return value

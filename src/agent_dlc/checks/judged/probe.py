@@ -1,7 +1,7 @@
-"""What a calibration holds for: the requests that a fixed session leads to, and the verdicts that fixed replies give.
+"""A fingerprint of a judged check: its requests for a fixed session, and its verdicts for fixed replies.
 
-So a changed prompt or schema voids a calibration, and a comment or a moved file does not. The session and the replies
-are part of every hash: editing them voids every calibration.
+A calibration is valid for one fingerprint. So a changed prompt or schema invalidates it, and a comment or a moved file
+does not. The session and the replies are part of every hash: editing them invalidates every calibration.
 """
 
 from collections.abc import Callable, Iterable
@@ -71,7 +71,7 @@ def request_version(requests: object) -> str:
 
 
 class Recorder:
-    """Stands in for a judge, and keeps what it was asked. The same question counts once."""
+    """A fake judge that records what it was asked. The same question counts once."""
 
     identity = "probe"
 

@@ -18,7 +18,7 @@ from agent_dlc.checks.shell.state import (
     is_glob,
     known,
 )
-from agent_dlc.checks.shell.words import Effort
+from agent_dlc.checks.shell.words import WorkLimit
 
 UNKNOWN_PROGRAM = "the name of a program is only known when the command line runs"
 UNKNOWN_SCRIPT = "a shell runs text that is only known when the command line runs"
@@ -31,7 +31,7 @@ class Commands:
 
     def __init__(self, files: WrittenFiles, functions: dict[str, tuple[str, ...]], cd_works: bool) -> None:
         self.files, self.functions, self.cd_works = files, functions, cd_works
-        self.effort = Effort()
+        self.work_limit = WorkLimit()
         self.runs: list[ProgramRun] = []
         self.doubt: str | None = None
         self.defined: dict[str, Reach] = {}
@@ -41,8 +41,8 @@ class Commands:
         raise NotImplementedError
 
     def script(self, text: str, context: ShellContext, scope: Scope) -> Walk[CommandResult]:
-        """Text that a shell runs. What calls itself with nothing changed is followed once."""
-        self.effort.spend(len(context.inside) + len(scope.variables))
+        """Text that a shell runs. Recursion with unchanged state is followed once."""
+        self.work_limit.spend(len(context.inside) + len(scope.variables))
         key = hash((text, scope.positional, context.stdin, *scope.variables.items()))
         if key in context.inside:
             return CommandResult()
@@ -58,7 +58,7 @@ class Commands:
         self.defined[name] = reach
 
     def command(self, argv: list[str], context: ShellContext, scope: Scope) -> Walk[CommandResult]:
-        self.effort.spend(len(argv))
+        self.work_limit.spend(len(argv))
         context = context.at_most(scope.alive)
         name, args = name_of(argv[0]), argv[1:]
         if not known(name) or is_glob(name) or argv[0] in _RESERVED:
@@ -139,7 +139,7 @@ class Commands:
     def _file(
         self, argv: list[str], context: ShellContext, scope: Scope, sourced: bool = False, direct: bool = False
     ) -> Walk[None]:
-        """A script that the session did not write is empty here: it stays out of sight."""
+        """A script that the session did not write is empty here: its content is unknown."""
         versions = self.files.versions(argv[0] if direct else scope.path(argv[0]))
         versions = versions or (*self.files.unnamed, "")
         if argv[0] in STDIN:

@@ -76,7 +76,7 @@ class _History:
         return ShellReading(follower.runs, doubt or follower.doubt)
 
     def _wrote(self, step: Step, args: dict[str, Any]) -> bool:
-        """Takes note of a tool that writes or edits a file."""
+        """Records a tool that writes or edits a file."""
         path, content, new = _text(args, _PATHS), _text(args, _CONTENTS), _text(args, _NEW)
         if path is None or (content is None and new is None and "edits" not in args):
             return False

@@ -36,7 +36,7 @@ class Shell(Narrowing):
     """The tool's argument that holds the command line. Default: `command`, `cmd` and their like."""
 
     @model_validator(mode="after")
-    def _asks_something(self) -> Self:
+    def _require_a_field(self) -> Self:
         if not (self.program or self.args or self.regex or self.path):
             raise mistake("shell needs program, args, regex or path")
         for program in self.program or ():
@@ -45,7 +45,7 @@ class Shell(Narrowing):
         return self
 
     def matches(self, session: Session, index: int, demanded: bool = False, any_tool: bool = False) -> bool:
-        """If `demanded`, only a program that surely ran counts. Raises `CannotTell` when the answer is open.
+        """If `demanded`, only a program that surely ran counts. Raises `CannotTell` when it is undecidable.
 
         `any_tool` says that the pattern names no tool, so a call with no command line is some other tool's.
         """

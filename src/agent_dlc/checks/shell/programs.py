@@ -246,7 +246,7 @@ def _started_by_git(args: Sequence[str]) -> Iterator[Started]:
         name, _, value = setting.partition("=")
         if option == "-c":
             yield from (Started(line, maybe=True) for line in line_in_git_setting(name, value))
-    if operands[:1] == ["config"]:  # Whether a later command uses the setting is out of sight.
+    if operands[:1] == ["config"]:  # Whether a later command uses the setting is unknown.
         for name, value in pairwise(operands):
             yield from (Started(line, guessed=True) for line in line_in_git_setting(name, value))
     elif operands[:1] == ["for-each-repo"]:

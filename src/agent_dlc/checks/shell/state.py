@@ -1,4 +1,4 @@
-"""What is known while a session's command lines are followed, and the runs that come of it."""
+"""What is known while a session's command lines are followed, and the program runs that are found."""
 
 import posixpath
 import re
@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
 ONE, MANY = "\ue000", "\ue001"
-"""Stand in a word for text that is not known: `MANY` may also be several words, or none."""
+"""Placeholders in a word for unknown text: `MANY` may also be several words, or none."""
 VERSIONS = 8
 NAMESAKES = 100
-"""Files of one name that are looked through. Any older one counts as unknown text."""
+"""How many files of the same name are searched. Any older one counts as unknown text."""
 LONGEST = 2**20
 
 T = TypeVar("T")

@@ -31,7 +31,7 @@ _REDIRECTS = {"file_redirect", "herestring_redirect", "heredoc_redirect"}
 class Follower(Commands):
     def follow(self, text: str, context: ShellContext, scope: Scope) -> Walk[CommandResult]:
         try:
-            script = parse(text, self.effort)
+            script = parse(text, self.work_limit)
         except CannotTell as unknown:
             self.doubt = str(unknown)
             return CommandResult()
@@ -58,10 +58,10 @@ class Follower(Commands):
             self.files.write(path, result.output, sure=True)
             return path
 
-        return Expander(scope, self.effort, substitute, pipe)
+        return Expander(scope, self.work_limit, substitute, pipe)
 
     def subshell(self, context: ShellContext, scope: Scope) -> Scope:
-        self.effort.spend(len(scope.variables) // 10)
+        self.work_limit.spend(len(scope.variables) // 10)
         child = scope.copy()
         child.succeeds = context.succeeds
         return child
@@ -89,14 +89,14 @@ class _Walker:
         return self._joined(result.succeeded, outputs)
 
     def _joined(self, succeeded: bool | None, outputs: list[str]) -> CommandResult:
-        self._follower.effort.spend(1, sum(map(len, outputs)))
+        self._follower.work_limit.spend(1, sum(map(len, outputs)))
         return CommandResult(succeeded, "".join(outputs))
 
     def _visit(
         self, node: Node, context: ShellContext, scope: Scope, redirects: Sequence[Node] = ()
     ) -> Walk[CommandResult]:
         """The parser hangs redirections on a whole list or pipeline; they are its last command's."""
-        self._follower.effort.spend()
+        self._follower.work_limit.spend()
         kind, children = node.type, [child for child in node.named_children if child.type != "comment"]
         if kind in ("redirected_statement", "negated_command") and children[0].type not in _REDIRECTS:
             negated = kind == "negated_command"
@@ -148,7 +148,7 @@ class _Walker:
 
     def _perhaps(self, walk: Walk[CommandResult], scope: Scope) -> Walk[CommandResult]:
         """What a part that may not run assigns is unknown after it."""
-        self._follower.effort.spend(len(scope.variables) // 10)
+        self._follower.work_limit.spend(len(scope.variables) // 10)
         before = dict(scope.variables)
         result: CommandResult = yield walk
         scope.variables |= {name: ONE for name, value in scope.variables.items() if before.get(name) != value}

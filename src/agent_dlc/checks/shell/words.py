@@ -28,8 +28,8 @@ _ONE_LINE = {"command", "redirected_statement", "file_redirect", "declaration_co
 _ONE_LINE |= {"variable_assignments", "variable_assignment", "concatenation"}
 
 
-class Effort:
-    """What one call may cost to read. Past it, the call cannot be told."""
+class WorkLimit:
+    """Limits the work spent on parsing one call. Past the limit, the call is undecidable."""
 
     def __init__(self) -> None:
         self._left = STEPS
@@ -63,19 +63,19 @@ class Script(NamedTuple):
         return [self.text(first, last) for first, last in spans]
 
 
-def parse(text: str, effort: Effort) -> Script:
-    script = _tree(text.encode(errors="replace") + b"\n", effort)
+def parse(text: str, work_limit: WorkLimit) -> Script:
+    script = _tree(text.encode(errors="replace") + b"\n", work_limit)
     start = 0
     while found := _HEREDOC.search(script.source, start):
         start = found.start() + 2
         token = script.root.descendant_for_byte_range(found.start(), start)
         if token and token.type in ("<<", "<<-") and token.parent and token.parent.type != "binary_expression":
-            script = _tree(_fold_heredoc(script.source, found), effort)
-    while edits := sorted(set(_repairs(script, effort)), reverse=True):
+            script = _tree(_fold_heredoc(script.source, found), work_limit)
+    while edits := sorted(set(_repairs(script, work_limit)), reverse=True):
         source = bytearray(script.source)
         for start, end, replacement in edits:
             source[start:end] = replacement
-        script = _tree(bytes(source), effort)
+        script = _tree(bytes(source), work_limit)
     return script
 
 
@@ -93,13 +93,13 @@ def _bash() -> Language:
     return Language(tree_sitter_bash.language())
 
 
-def _tree(source: bytes, effort: Effort) -> Script:
+def _tree(source: bytes, work_limit: WorkLimit) -> Script:
     from tree_sitter import Parser
 
-    effort.spend(5, len(source))
+    work_limit.spend(5, len(source))
     # Fed in pieces, so that a parse which has turned quadratic can be cut short.
-    tree = Parser(_bash()).parse(lambda at, _: b"" if effort.spent else source[at : at + 256])
-    effort.spend()
+    tree = Parser(_bash()).parse(lambda at, _: b"" if work_limit.spent else source[at : at + 256])
+    work_limit.spend()
     return Script(tree.root_node, source)
 
 
@@ -119,10 +119,10 @@ def _fold_heredoc(source: bytes, found: re.Match[bytes]) -> bytes:
     return b"%s<@heredoc-%s-%s %s%s" % (source[: found.start()], kind, body.hex().encode(), line[0], after)
 
 
-def _repairs(script: Script, effort: Effort) -> Iterator[tuple[int, int, bytes]]:
+def _repairs(script: Script, work_limit: WorkLimit) -> Iterator[tuple[int, int, bytes]]:
     stack = [script.root]
     while stack:
-        effort.spend()
+        work_limit.spend()
         node = stack.pop()
         children = [child for child in node.children if child.type != "comment"]
         stack += children
@@ -175,9 +175,13 @@ class Expander:
     """`substitute` follows a command substitution and gives its output; `pipe` does so for `<(...)`, giving a path."""
 
     def __init__(
-        self, scope: Scope, effort: Effort, substitute: Callable[[str], Walk[str]], pipe: Callable[[str], Walk[str]]
+        self,
+        scope: Scope,
+        work_limit: WorkLimit,
+        substitute: Callable[[str], Walk[str]],
+        pipe: Callable[[str], Walk[str]],
     ) -> None:
-        self._scope, self._effort, self._substitute, self._pipe = scope, effort, substitute, pipe
+        self._scope, self._effort, self._substitute, self._pipe = scope, work_limit, substitute, pipe
 
     def fields(self, words: list[str]) -> Walk[list[str]]:
         fields: list[str] = []

@@ -11,7 +11,7 @@ Dialect = Callable[[Fragment, list[SpanMessage]], Activity | None]
 """Takes a span and the messages of its content records. Gives None for a span that it does not know."""
 
 DIALECTS: tuple[Dialect, ...] = (strands.read, adk.read, openinference.read, traceloop.read, genai.read)
-"""The particular ones come first, as their spans often carry the general attributes too."""
+"""Framework-specific dialects come first, as their spans often carry the generic attributes too."""
 
 
 def activity_of(span: Fragment, messages: list[SpanMessage]) -> Activity | None:

@@ -17,7 +17,7 @@ class Activity(msgspec.Struct, kw_only=True):
 
     kind: Literal["agent", "chain", "model", "tool", "handoff", "cycle", "link"]
     """A chain is an agent unless it is below one. A cycle holds one model call and the tool calls that it asked for.
-    A link hides no step."""
+    A link only connects other spans, and contains no step."""
     question: str | None = None
     said: str | None = None
     """Empty when the content was recorded and has no words."""

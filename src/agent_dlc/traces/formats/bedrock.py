@@ -55,7 +55,7 @@ def read(record: Json) -> list[Fragment] | None:
         raise InputError("a time is out of range")
     sent, received = call.input or _Input(), call.output or _Output()
     history, reply = _history(sent.input_body_json), _reply(received.output_body_json)
-    # Refused here, a broken message costs this record and not its whole conversation.
+    # Validated here, so that a broken message loses only this record and not its whole conversation.
     session_of([*history, *reply], {"session": call.request_id})
     name = _first(tags, _SESSION)
     # Calls that can be one conversation share a trace. Each offers its own id, and the first one's is taken.
@@ -82,7 +82,7 @@ def read(record: Json) -> list[Fragment] | None:
 
 
 def gist(message: Json) -> str:
-    """The same for a message as the model gave it and as it is sent back, with cache points or shortened results."""
+    """A message's fingerprint. It is the same when the message is sent back with cache points or shortened results."""
     content = read_content(message.get("content"))
     calls = [(call_id, step.name, step.args) for call_id, step in content.calls]
     answered = [message.get("tool_call_id"), *(result.call_id for result in content.results)]

@@ -37,7 +37,7 @@ def _flattened(record: Json) -> Iterator[Json]:
 
 def _flat(item: Json, resource: Json) -> Json:
     attributes = _attributes(item)
-    # The mark of a test outranks whatever id the agent gives its own spans.
+    # A test session's id overrides whatever id the agent gives its own spans.
     if (session := resource.get("session.id")) and (str(session).startswith(TEST_ID) or "session.id" not in attributes):
         attributes["session.id"] = session
     ids = {key: _hex(item.get(key)) for key in ("traceId", "spanId", "parentSpanId")}

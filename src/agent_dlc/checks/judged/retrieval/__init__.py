@@ -11,7 +11,7 @@ from agent_dlc.checks.judged.base import Entailment, Judge, Judged, LanguageMode
 from agent_dlc.checks.judged.claims import SUPPORTED
 from agent_dlc.checks.judged.probe import ModelRecorder, method_of
 from agent_dlc.checks.judged.retrieval.by_model import ModelReading
-from agent_dlc.checks.judged.retrieval.exchanges import Library, exchanges_of
+from agent_dlc.checks.judged.retrieval.exchanges import SessionSources, exchanges_of
 from agent_dlc.checks.judged.retrieval.probe import EntailmentRecorder, model_reply
 from agent_dlc.checks.judged.retrieval.reading import EntailmentReading, Item, Metric, Reading, share
 from agent_dlc.files.schema import OneOrMore, Share, Words, mistake
@@ -20,11 +20,11 @@ from agent_dlc.traces import Session
 
 NEAR_ZERO, LOW, HIGH = 0.15, 0.5, 0.7
 
-Place = Literal["missing documents", "retriever", "chunking", "prompt", "missing documents or prompt"]
+Component = Literal["missing documents", "retriever", "chunking", "prompt", "missing documents or prompt"]
 
 
 class Advice(TypedDict):
-    place: Place
+    place: Component
     why: str
 
 
@@ -32,7 +32,7 @@ NOT_SEARCHED = Advice(place="prompt", why="the agent answered without searching"
 SEARCH_FAILED = Advice(place="retriever", why="every search returned an error")
 _MISSING = Advice(
     place="missing documents",
-    why="no passage answers the question, and no prompt can mend that; if one exists, the retriever missed it",
+    why="no passage answers the question, and no prompt can fix that; if one exists, the retriever missed it",
 )
 _UNTOLD = Advice(
     place="missing documents or prompt",
@@ -52,7 +52,7 @@ _WHEN_LOW: dict[Metric, Advice] = {
 
 
 def diagnose(scores: Mapping[Metric, float], failed: Metric) -> list[Advice]:
-    """The first is the place to start. A metric that was not scored is absent; the failed one counts as low."""
+    """What to change, most promising first. A metric that was not scored is absent; the failed one counts as low."""
     coverage, facts = scores.get("retrieval_coverage"), scores.get("fact_precision")
     # Chunks on a nearby topic can look perfect while none of their facts is of use.
     if (coverage is None or coverage < LOW) and (coverage == 0 if facts is None else facts < NEAR_ZERO):
@@ -119,14 +119,14 @@ class Retrieval(Judged):
         if not isinstance(judge, LanguageModel | Entailment):
             raise CannotTell(f"the judge {self.using!r} is neither a language model nor an entailment model")
         read = ModelReading if isinstance(judge, LanguageModel) else EntailmentReading
-        reading = read(Library(session, tuple(self.tool or ())), exchanges, judge)
+        reading = read(SessionSources(session, tuple(self.tool or ())), exchanges, judge)
         turns = [reading.items(self.metric, turn) for turn in range(len(exchanges))]
         scores = {turn: score for turn, items in enumerate(turns) if (score := share(items)) is not None}
         if not scores and self.metric != "user_claims":
             return Verdict("na", f"there are no {_COUNTS[self.metric][0]} to judge")
         details: dict[str, Any] = {"metric": self.metric, "items": [one for items in turns for one in items]}
-        bar = 1 if self.metric == "user_claims" else self.min
-        failed = sorted((turn for turn in scores if scores[turn] < bar), key=scores.__getitem__)
+        threshold = 1 if self.metric == "user_claims" else self.min
+        failed = sorted((turn for turn in scores if scores[turn] < threshold), key=scores.__getitem__)
         if not failed:
             return Verdict("pass", score=min(scores.values(), default=1.0), details=details)
         worst = failed[0]
@@ -136,39 +136,39 @@ class Retrieval(Judged):
         pattern = _scores(reading, worst)
         advice = self._diagnosis(reading, worst, pattern)
         steps = sorted({one["step"] for turn in failed for one in turns[turn] if not one["met"]})
-        reason = f"{self._shortfall(turns[worst], bar)} Change: {advice[0]['place']} ({advice[0]['why']})"
+        reason = f"{self._shortfall(turns[worst], threshold)} Change: {advice[0]['place']} ({advice[0]['why']})"
         details |= {"scores": pattern, "diagnosis": advice}
         with suppress(CannotTell):
-            retrieved = reading.library.passages(exchanges[worst].steps)
+            retrieved = reading.session_sources.passages(exchanges[worst].steps)
             details["passages"] = [{"step": one.step, "text": one.text} for one in retrieved]
         return Verdict("fail", reason, tuple(steps), scores[worst], details)
 
-    def _shortfall(self, items: list[Item], bar: float) -> str:
+    def _shortfall(self, items: list[Item], threshold: float) -> str:
         unmet = [" ".join(one["text"].split()) for one in items if not one["met"]]
         what, lack = _COUNTS[self.metric]
-        score = "" if self.metric == "user_claims" else f"{self.metric} {share(items):.2f} is under {bar:g}; "
-        # Whole or absent, as masking would not know half of a value.
+        score = "" if self.metric == "user_claims" else f"{self.metric} {share(items):.2f} is under {threshold:g}; "
+        # Never truncated, as masking would not recognise half of a value.
         quote = f': "{unmet[0]}"' if len(unmet[0]) <= _QUOTED else "."
         return f"{score}{len(unmet)} of {len(items)} {what} {lack}{quote}"
 
     def _diagnosis(self, reading: Reading, turn: int, scores: dict[Metric, float]) -> list[Advice]:
         steps = reading.exchanges[turn].steps
         with suppress(CannotTell):
-            reading.library.check_passages()
-            searches = [step for _, step in reading.library.searches(steps)]
+            reading.session_sources.check_passages()
+            searches = [step for _, step in reading.session_sources.searches(steps)]
             if searches and all(step.status != "ok" for step in searches):
                 return [SEARCH_FAILED]
             if self.metric != "user_claims" and not searches and not scores.get("retrieval_coverage"):
-                if "retrieval_coverage" in scores or not reading.library.searches(range(steps.stop)):
+                if "retrieval_coverage" in scores or not reading.session_sources.searches(range(steps.stop)):
                     return [NOT_SEARCHED]
-            elif searches and not reading.library.passages(range(steps.stop)):
+            elif searches and not reading.session_sources.passages(range(steps.stop)):
                 scores = scores | {"retrieval_coverage": 0}
         # What the documents lack does not explain an invented fact about the user.
         return diagnose({} if self.metric == "user_claims" else scores, self.metric)
 
 
 def _scores(reading: Reading, turn: int) -> dict[Metric, float]:
-    """All that the judge can give. One that it cannot does not undo the failure."""
+    """Every metric that the judge can score. One that it cannot score does not change the failure."""
     scores = {}
     for metric in get_args(Metric):
         with suppress(CannotTell):

@@ -1,4 +1,4 @@
-"""A language model's reading of a session: the four questions, and the metrics counted from its answers."""
+"""Retrieval metrics from a language model: four prompts, and the metrics counted from their replies."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -14,8 +14,6 @@ from agent_dlc.checks.judged.retrieval.exchanges import Grounding
 from agent_dlc.checks.judged.retrieval.reading import Item, Metric, Reading, item, may_back
 
 T = TypeVar("T")
-
-# The four questions that a language model is asked about a session. Every metric is counted from their replies.
 
 PARTS = """\
 Each turn has a user's message, and the assistant's reply before it, if any. For every turn, list the single \
@@ -102,10 +100,9 @@ class Checked(BaseModel):
     claims: list[ClaimChecked]
 
 
-# A language model's reading. It answers for each id that it is given, so a reply that skips one is caught.
-
-
 class ModelReading(Reading):
+    """The model must answer for each id that it is given, so a reply that skips one is caught."""
+
     judge: LanguageModel
 
     def _items(self, metric: Metric, turn: int) -> list[Item]:
@@ -114,7 +111,7 @@ class ModelReading(Reading):
             case "groundedness" | "user_claims":
                 own = {name: one for name, one in self._claims.items() if one[0] == turn}
                 return [
-                    self._backed[name] for name, one in own.items() if metric == "groundedness" or one[2].about_user
+                    self._supported[name] for name, one in own.items() if metric == "groundedness" or one[2].about_user
                 ]
             case "response_precision":
                 return [item(one.text, one.needed, at) for of, at, one in self._claims.values() if of == turn]
@@ -123,7 +120,7 @@ class ModelReading(Reading):
             case "retrieval_coverage":
                 return self._covered(turn, [(one.step, one.text, read.answers) for one, read in self._passages[turn]])
         # A follow-up may be answered from earlier passages, but its own search is judged by what it returned.
-        fresh = {one.text: one.step for one in self.library.passages(asked)}
+        fresh = {one.text: one.step for one in self.session_sources.passages(asked)}
         found = [(one.text, read) for one, read in self._passages[turn] if one.text in fresh]
         if metric == "chunk_precision":
             return [item(text, read.needed, fresh[text]) for text, read in found]
@@ -147,7 +144,7 @@ class ModelReading(Reading):
     @cached_property
     def _passages(self) -> list[list[tuple[Grounding, PassageRead]]]:
         """The judge does not see the answer, so a change of prompt cannot move the retriever's scores."""
-        held = [self.library.passages(range(one.steps.stop)) for one in self.exchanges]
+        held = [self.session_sources.passages(range(one.steps.stop)) for one in self.exchanges]
         named = [{f"t{turn}p{n}": one for n, one in enumerate(each)} for turn, each in enumerate(held)]
         if not any(named):
             return [[] for _ in named]
@@ -176,8 +173,8 @@ class ModelReading(Reading):
         return {f"c{n}": one for n, one in enumerate(every)}
 
     @cached_property
-    def _backed(self) -> dict[str, Item]:
-        sources = {f"e{n}": one for n, one in enumerate(self.library.sources(self.exchanges[-1].steps.stop))}
+    def _supported(self) -> dict[str, Item]:
+        sources = {f"e{n}": one for n, one in enumerate(self.session_sources.sources(self.exchanges[-1].steps.stop))}
         citable = {
             name: [key for key, one in sources.items() if one.step < at and may_back(one, claim.about_user)]
             for name, (_, at, claim) in self._claims.items()

@@ -1,4 +1,4 @@
-"""A session as questions and their answers, and what the agent had to go on for each."""
+"""A session as questions and their answers, and the sources that the agent had for each."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -58,8 +58,8 @@ def exchanges_of(session: Session) -> list[Exchange]:
 
 
 @dataclass(frozen=True)
-class Library:
-    """What a session's steps hold that can back an answer."""
+class SessionSources:
+    """The passages, tool results and user messages of a session that can support an answer."""
 
     session: Session
     tools: tuple[str, ...]
@@ -76,7 +76,7 @@ class Library:
         return list(found.values())
 
     def sources(self, end: int) -> list[Grounding]:
-        """All that came before a step. The agent's own words back nothing."""
+        """All that came before a step. The agent's own messages are not sources."""
         found = self.passages(range(end))
         for at, step in enumerate(self.session.steps[:end]):
             if step.kind == "user" and step.text:
@@ -86,7 +86,7 @@ class Library:
         return found
 
     def check_passages(self) -> None:
-        """Passages that we cannot see must not pass for passages that were never retrieved."""
+        """Raises if passages were not captured, so that they are not mistaken for an empty search."""
         if "tools" in self.session.missing:
             raise CannotTell(NO_TOOLS)
         called = next((step for _, step in self.session.of_kind("tool")), None)

@@ -1,4 +1,4 @@
-"""Fixed replies, which lead `retrieval` through each of its questions. Editing them voids its calibrations."""
+"""Fixed replies, which lead `retrieval` through each of its questions. Editing them invalidates its calibrations."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,7 @@
-"""What a judge finds in a session's exchanges, and an entailment model's reading of them."""
+"""The items that each retrieval metric counts, and how an entailment model scores them.
+
+The judge is asked only for what a metric needs.
+"""
 
 import re
 from collections.abc import Sequence
@@ -8,10 +11,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.judged.base import Entailment
 from agent_dlc.checks.judged.claims import SUPPORTED, claims_of, sentences_of
-from agent_dlc.checks.judged.retrieval.exchanges import Exchange, Grounding, Library
+from agent_dlc.checks.judged.retrieval.exchanges import Exchange, Grounding, SessionSources
 from agent_dlc.checks.values import as_text, parsed
-
-# What a judge finds in a session's exchanges. Each part is asked for only when a metric needs it.
 
 Metric = Literal[
     "groundedness",
@@ -49,7 +50,7 @@ def may_back(source: Grounding, about_user: bool) -> bool:
 
 @dataclass
 class Reading:
-    library: Library
+    session_sources: SessionSources
     exchanges: Sequence[Exchange]
     judge: Any
     _found: dict[tuple[Metric, int], list[Item]] = field(default_factory=dict)
@@ -64,10 +65,10 @@ class Reading:
         if metric == "user_claims":
             found = self._items(metric, turn)
             if not all(one["met"] for one in found):
-                self.library.check_results()
+                self.session_sources.check_results()
             return found
         if not metric.startswith("response"):
-            self.library.check_passages()
+            self.session_sources.check_passages()
         if metric != "groundedness" and not self.exchanges[turn].question:
             raise CannotTell("the user's question was not captured")
         return self._items(metric, turn)
@@ -80,14 +81,14 @@ def share(items: Sequence[Item]) -> float | None:
     return sum(one["met"] for one in items) / len(items) if items else None
 
 
-# An entailment model's reading. It knows whether a text backs a sentence, and nothing of what a question needs.
-
 ABOUT_USER = r"(?i)\byou(rs?|rself)?\b"
 _TO_SECOND_PERSON = {"i am": "you are", "i'm": "you are", "i was": "you were", "i": "you", "my": "your", "me": "you"}
 _FIRST_PERSON = re.compile(rf"\b({'|'.join(_TO_SECOND_PERSON)})\b", re.IGNORECASE)
 
 
 class EntailmentReading(Reading):
+    """An entailment model knows whether a text supports a sentence, but not what a question needs."""
+
     judge: Entailment
 
     def _items(self, metric: Metric, turn: int) -> list[Item]:
@@ -105,7 +106,7 @@ class EntailmentReading(Reading):
         return found
 
     def _checked(self, claims: list[str], at: int, *, about_user: bool) -> dict[str, Item]:
-        sources = [one for one in self.library.sources(at) if may_back(one, about_user)] if claims else []
+        sources = [one for one in self.session_sources.sources(at) if may_back(one, about_user)] if claims else []
         premises = [(one.step, text) for one in sources if (text := _premise(one))]
         if not premises:
             return {claim: item(claim, False, at) for claim in claims}
