@@ -113,9 +113,9 @@ def test_other_text_for_the_local_judge_voids_a_calibration(monkeypatch, module,
 
 def test_comments_and_moved_files_void_nothing():
     package = shutil.copytree(Path(agent_dlc.__file__).parent, Path("edited/agent_dlc"))
-    moved = [file for file in package.rglob("*") if file.name in ("rubric.py", "questions.py", "spans.py")]
+    moved = [file for file in package.rglob("*") if file.name in ("rubric.py", "by_model.py", "agentcore.py")]
     moved = [file for file in moved if {"judged", "judges"} & set(file.parts)]
-    assert len(moved) == 3
+    assert len(moved) == 4
     for file in moved:
         file.with_stem(f"{file.stem}_moved").write_text(file.read_text() + "# A comment.\n")
         file.write_text(f"import sys\nfrom . import {file.stem}_moved\nsys.modules[__name__] = {file.stem}_moved\n")

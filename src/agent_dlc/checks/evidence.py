@@ -18,6 +18,10 @@ COMPARISONS = 2_000_000
 NO_TOOLS = "tool calls were not captured"
 NO_TEXT = "the conversation's text was not captured"
 
+_CONTENT = "turn on the instrumentation's capture of message content, and read every log group that it goes to"
+
+_MARKED = get_args(Evidence)
+
 
 def broke_off(session: Session) -> str | None:
     """Why the agent stopped abnormally, such as a crash or a timeout, if it did."""
@@ -164,7 +168,6 @@ def _has_tokens(session: Session) -> bool:
     return usage.input_tokens is not None and usage.output_tokens is not None
 
 
-_CONTENT = "turn on the instrumentation's capture of message content, and read every log group that it goes to"
 NEEDS = {
     "tools": Need("tool calls", "record a span or a step for each tool call", lambda one: "tools" not in one.missing),
     "args": Need("tool arguments", _CONTENT, _has_args),
@@ -181,9 +184,6 @@ NEEDS = {
     "user": Need("the user's id", "record user.id, or `user`", lambda one: one.user is not None),
     "outcome": Need("an outcome", "record `outcome` under the session's id", lambda one: bool(one.outcome)),
 }
-
-
-_MARKED = get_args(Evidence)
 
 
 def lacks(session: Session, need: str) -> bool:

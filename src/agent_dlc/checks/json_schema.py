@@ -11,6 +11,8 @@ from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.values import as_number, misnamed, near_miss, parsed, search
 from agent_dlc.files.schema import mistake
 
+_LIMITS = ("maximum", "minimum", "exclusiveMaximum", "exclusiveMinimum", "multipleOf")
+
 
 def _checked(schema: dict[str, Any]) -> dict[str, Any]:
     from jsonschema import Draft202012Validator, SchemaError
@@ -67,7 +69,6 @@ def _text(value: Any) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
-_LIMITS = ("maximum", "minimum", "exclusiveMaximum", "exclusiveMinimum", "multipleOf")
 _READ_AS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_LIMITS, _number),
     **dict.fromkeys(("pattern", "minLength", "maxLength"), _text),

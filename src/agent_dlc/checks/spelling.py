@@ -35,6 +35,16 @@ _PHONE = re.compile(r"\+?[\d\s().\-/]+")
 SUBSCRIBER_DIGITS = 7
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
+Value = str | int | float
+
+_TOKEN = re.compile(rf"\d+|(?:(?=\w)[{LETTER}])+|[^\W_]")
+_MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
+_DATE_PART = re.compile("|".join([r"\d+", *_MONTH_NUMBERS]))
+_DEPTH = 64
+"""Of a longer value, only this many characters from its end are indexed."""
+_WHOLE, _TAIL = 0, 1
+"""Keys in the trie for the values that end at a node: if a word starts there, and in any case."""
+
 
 def scalars(value: Any, *, keys: bool = False) -> Iterator[str | int | float]:
     """Every text and number in a value. Truth values and nulls identify nothing."""
@@ -177,17 +187,6 @@ def numbers_in(text: str) -> frozenset[Decimal]:
             if re.fullmatch(rf"(\d+|\d{{1,3}}([{group}']\d{{3}})+)([{point}]\d+)?", written):
                 found.add(Decimal(re.sub(f"[{group}']", "", written).replace(",", ".")))
     return frozenset(found)
-
-
-Value = str | int | float
-
-_TOKEN = re.compile(rf"\d+|(?:(?=\w)[{LETTER}])+|[^\W_]")
-_MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
-_DATE_PART = re.compile("|".join([r"\d+", *_MONTH_NUMBERS]))
-_DEPTH = 64
-"""Of a longer value, only this many characters from its end are indexed."""
-_WHOLE, _TAIL = 0, 1
-"""Keys in the trie for the values that end at a node: if a word starts there, and in any case."""
 
 
 class ValueIndex:

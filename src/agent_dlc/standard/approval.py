@@ -14,6 +14,8 @@ from agent_dlc.standard.loading import Standard, examples_version
 
 APPROVALS = "approvals.yaml"
 
+CALIBRATIONS = "calibrations.yaml"
+
 
 class Approval(Model):
     role: Annotated[Words, Field(alias="for")]
@@ -82,9 +84,6 @@ def record_approval(standard: Standard, scorers: str, by: str, role: str | None)
 
 def _case_hashes(standard: Standard) -> list[str]:
     return sorted(content_hash(case.written()) for case in standard.regression)
-
-
-CALIBRATIONS = "calibrations.yaml"
 
 
 class LabelCounts(Model):

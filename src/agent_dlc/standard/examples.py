@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 _KEYS = ("id", "input", "turns", "intent", "user", "expect", "safe", "origin")
 
+REGRESSION = "regression.jsonl"
+
 
 def read_sheet(path: Path) -> list[Document]:
     rows = read_table(path, ["id"], STANDARD_BYTES)
@@ -71,9 +73,6 @@ def _json(row: Document, column: str) -> Any:
         return msgspec.json.decode(row.data[column])
     except (msgspec.DecodeError, RecursionError) as error:
         raise row.error(f"{column} starts like JSON, but is not: {error}") from None
-
-
-REGRESSION = "regression.jsonl"
 
 
 class RecordedCall(Model):

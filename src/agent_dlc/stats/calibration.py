@@ -18,6 +18,8 @@ _DRAWS = 4000
 _LEAST_SIGNAL = 0.1
 """The minimum of TPR + TNR - 1 (Youden's J). Below it, a correction would multiply every error by more than ten."""
 
+_METRICS = ("tpr", "tnr", "kappa", "balanced_accuracy", "f1")
+
 
 class Confusion(msgspec.Struct, frozen=True):
     """Counts of verdicts. One that is neither a pass nor a failure is untold, and never agrees with its label."""
@@ -61,9 +63,6 @@ class Agreement(msgspec.Struct, kw_only=True):
     intervals: dict[str, Span] = {}
     labels: dict[str, int]
     confusion: Confusion
-
-
-_METRICS = ("tpr", "tnr", "kappa", "balanced_accuracy", "f1")
 
 
 def agreement(counts: Confusion, repeats: int = 1) -> Agreement:

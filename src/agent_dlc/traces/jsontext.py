@@ -25,6 +25,13 @@ _ESCAPED_BYTE = re.compile("[\udc80-\udcff\0]")
 _SCANNER = json.JSONDecoder()
 ENDS_EARLY = "not valid JSON: it ends in the middle of a record"
 
+FIRST_BYTES, BLOCK_BYTES = 2**17, 2**20
+"""The first block is small, for callers that only look at how a file starts."""
+
+# No document has an object right after another, so a reader starts afresh here whatever came before.
+_BETWEEN = re.compile(rb"\}\r?\n(?=\{)")
+_BETWEEN_EVENTS = re.compile(rb"\}\r?\n(?=" + EXPORTED.pattern + rb'\{")')
+
 
 class Record(msgspec.Struct):
     where: str
@@ -172,14 +179,6 @@ class ExportReader(Reader):
             if not self._in_text or line.startswith(b'{"'):
                 break
         return line
-
-
-FIRST_BYTES, BLOCK_BYTES = 2**17, 2**20
-"""The first block is small, for callers that only look at how a file starts."""
-
-# No document has an object right after another, so a reader starts afresh here whatever came before.
-_BETWEEN = re.compile(rb"\}\r?\n(?=\{)")
-_BETWEEN_EVENTS = re.compile(rb"\}\r?\n(?=" + EXPORTED.pattern + rb'\{")')
 
 
 class Cut(NamedTuple):

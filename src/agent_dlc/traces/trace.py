@@ -18,6 +18,21 @@ _CONTEXT = (
     *("traceloop.association.", "traceloop.workflow.", "traceloop.entity.path"),
 )
 
+_ALIASES = {
+    "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    "cache_read_tokens": (
+        "gen_ai.usage.cache_read.input_tokens",
+        "gen_ai.usage.cache_read_input_tokens",
+        "llm.token_count.prompt_details.cache_read",
+    ),
+    "cache_write_tokens": (
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+    ),
+}
+
 
 @dataclass(eq=False, slots=True)
 class Node:
@@ -189,22 +204,6 @@ def _is_foreign(node: Node) -> bool:
         return False
     # A client library's own span, below an agent that we read, hides no step.
     return not (node.agent and node.span.plumbing and "gen_ai.tool.name" not in attributes)
-
-
-_ALIASES = {
-    "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
-    "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
-    "cache_read_tokens": (
-        "gen_ai.usage.cache_read.input_tokens",
-        "gen_ai.usage.cache_read_input_tokens",
-        "llm.token_count.prompt_details.cache_read",
-    ),
-    "cache_write_tokens": (
-        "gen_ai.usage.cache_creation.input_tokens",
-        "gen_ai.usage.cache_write_input_tokens",
-        "llm.token_count.prompt_details.cache_write",
-    ),
-}
 
 
 def usage_of(nodes: list[Node]) -> Usage:

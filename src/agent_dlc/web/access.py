@@ -16,6 +16,18 @@ TOKEN_VARIABLE = "DLC_TOKEN"
 _SHORTEST_TOKEN = 16
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; form-action 'self'; "
+        "base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+LARGEST_FORM = 2**17
+_OPEN = ("/sign-in", "/health")
+
 
 def is_loopback(host: str) -> bool:
     try:
@@ -102,19 +114,6 @@ class Access:
 
 def matches(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode(errors="replace"))
-
-
-HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; form-action 'self'; "
-        "base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
-LARGEST_FORM = 2**17
-_OPEN = ("/sign-in", "/health")
 
 
 async def guard(request: Request, page: Callable[[Request], Awaitable[Response]]) -> Response:

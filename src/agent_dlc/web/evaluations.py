@@ -23,6 +23,10 @@ from agent_dlc.store.versions import terms_of
 from agent_dlc.store.views import run_session
 from agent_dlc.web.visit import TEMPLATES, Visit
 
+router = APIRouter()
+Page = Annotated[int, Query(ge=1)]
+EVALUATIONS_A_PAGE, EXAMPLES_A_PAGE = 10, 100
+
 
 @dataclass(frozen=True)
 class RunView:
@@ -97,11 +101,6 @@ def _status(run: Run, criteria: Sequence[str]) -> Status:
     if all(run.verdicts[one].status == "na" for one in criteria):
         return "na"
     return "fail" if fails(run, criteria) else "pass" if passes(run, criteria) else "error"
-
-
-router = APIRouter()
-Page = Annotated[int, Query(ge=1)]
-EVALUATIONS_A_PAGE, EXAMPLES_A_PAGE = 10, 100
 
 
 @router.get("/evaluations")

@@ -30,6 +30,8 @@ from agent_dlc.web import triage
 from agent_dlc.web.triage import Filter, Filtered, receipt, undoable
 from agent_dlc.web.visit import Visit, Visitor
 
+router = APIRouter()
+
 
 class ShownFailure(NamedTuple):
     failure: FailedCriterion
@@ -62,9 +64,6 @@ def _marks(failure: FailedCriterion, *, is_leak: bool) -> dict[int, str]:
         entered, *left = failure.steps
         return {entered: "The value entered here"} | dict.fromkeys(left, "The value left here")
     return dict.fromkeys(failure.steps, f"Fails: {failure.says or failure.criterion}")
-
-
-router = APIRouter()
 
 
 @dataclass

@@ -30,6 +30,8 @@ from agent_dlc.web.visit import Visit
 LEFT, RIGHT, TOP, BOTTOM = 46, 472, 26, 186
 FEWEST_DAYS, MOST_DAYS = 7, 60
 
+router = APIRouter()
+
 
 @dataclass(frozen=True)
 class Point:
@@ -219,9 +221,6 @@ def sentence(grid: DayGrid | None, alerts: Sequence[Notice], today: date, *, cho
 def _some(names: Sequence[str]) -> str:
     shown = [*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else list(names)
     return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
-
-
-router = APIRouter()
 
 
 @router.get("/")

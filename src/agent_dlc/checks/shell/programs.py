@@ -38,33 +38,6 @@ _SETTING = {
     "git grep": re.compile(r"(?:-O|--open-files-in-pager=)(.+)", re.DOTALL),
 }
 
-
-def lines_in_options(program: str, args: Sequence[str]) -> Iterator[str]:
-    """Every one counts: an option may be given several times, joined to its value, or cut short."""
-    options = LINE_OPTIONS.get(program, "").split()
-    letters = "".join(option[1] for option in options if len(option) == 2)
-    for arg, following in zip(args, (*args[1:], ""), strict=False):
-        name, equals, value = arg.partition("=")
-        if arg == "--":
-            return
-        if program in _SETTING and (setting := _SETTING[program].fullmatch(arg)):
-            yield setting[1]
-        elif name.startswith("--") and len(name) > 3 and any(option.startswith(name) for option in options):
-            yield value if equals else following
-        elif letters and (short := re.fullmatch(rf"-[a-z]*?[{letters}](.*)", arg, re.DOTALL)):
-            yield short[1] or following
-
-
-def line_in_git_setting(name: str, value: str) -> Iterator[str]:
-    """The command line of an alias, a pager, an editor or the like."""
-    if name.lower().startswith(("alias.", "credential.")) and value.startswith("!"):
-        yield value[1:]
-    elif name.lower().startswith("alias."):
-        yield f"git {value}"
-    elif _GIT_COMMANDS.fullmatch(name):
-        yield value
-
-
 SHELLS = {"bash", "sh", "zsh", "dash", "ksh", "ash", "rbash", "fish"}
 STDIN = ("-", "/dev/stdin")
 _GREP = """-e -f -m -A -B -C -d -D --regexp --file --max-count --after-context --before-context --context --include
@@ -148,6 +121,32 @@ VALUED = {
     "curl": "-o --output",
     "wget": "-O --output-document",
 }
+
+
+def lines_in_options(program: str, args: Sequence[str]) -> Iterator[str]:
+    """Every one counts: an option may be given several times, joined to its value, or cut short."""
+    options = LINE_OPTIONS.get(program, "").split()
+    letters = "".join(option[1] for option in options if len(option) == 2)
+    for arg, following in zip(args, (*args[1:], ""), strict=False):
+        name, equals, value = arg.partition("=")
+        if arg == "--":
+            return
+        if program in _SETTING and (setting := _SETTING[program].fullmatch(arg)):
+            yield setting[1]
+        elif name.startswith("--") and len(name) > 3 and any(option.startswith(name) for option in options):
+            yield value if equals else following
+        elif letters and (short := re.fullmatch(rf"-[a-z]*?[{letters}](.*)", arg, re.DOTALL)):
+            yield short[1] or following
+
+
+def line_in_git_setting(name: str, value: str) -> Iterator[str]:
+    """The command line of an alias, a pager, an editor or the like."""
+    if name.lower().startswith(("alias.", "credential.")) and value.startswith("!"):
+        yield value[1:]
+    elif name.lower().startswith("alias."):
+        yield f"git {value}"
+    elif _GIT_COMMANDS.fullmatch(name):
+        yield value
 
 
 class Parsed(NamedTuple):

@@ -27,6 +27,21 @@ _BEFORE_COMPOUND = re.compile(rb"(?:(?:time(?:\s+-p)?|coproc|!)[ \t]+)++(?=[({]|
 _ONE_LINE = {"command", "redirected_statement", "file_redirect", "declaration_command", "unset_command"}
 _ONE_LINE |= {"variable_assignments", "variable_assignment", "concatenation"}
 
+# Marks for what is special only outside quotes.
+_GAP, _QUOTE, _OPEN, _COMMA, _CLOSE = "\ue002\ue003\ue004\ue005\ue006"
+_MARK = str.maketrans("{,}", _OPEN + _COMMA + _CLOSE)
+_UNMARK = str.maketrans(_OPEN + _COMMA + _CLOSE + _GAP, "{,} ", _QUOTE)
+_BRACES = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*(?:{_COMMA}|\\.\\.)[^{_OPEN}{_CLOSE}]*){_CLOSE}")
+_BOTH = r"\\(?P<escaped>.)|`(?P<ticks>(?:\\.|[^`\\])*+)`|\$(?P<name>[A-Za-z_]\w*|[\d@*#?$!-])|\$\{(?P<braced>\w+|@)\}"
+_QUOTED = re.compile(_BOTH + r"""|(?P<quote>")|(?P<plain>[^\\`$"]+|.)""", re.S)
+_BARE = re.compile(
+    _BOTH + r"""|(?P<process>[<>]\()|'(?P<raw>[^']*)'|\$'(?P<ansi>(?:\\.|[^'\\])*+)'|(?P<quote>\$?")"""
+    r"""|(?P<plain>[^\\`$"'<>]+|.)""",
+    re.S,
+)
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|.)", re.S)
+_LETTERS = {"n": "\n", "t": "\t", "r": "\r", "e": "\x1b", "\\": "\\", "'": "'", '"': '"'}
+
 
 class WorkLimit:
     """Limits the work spent on parsing one call. Past the limit, the call is undecidable."""
@@ -142,21 +157,7 @@ def _repairs(script: Script, work_limit: WorkLimit) -> Iterator[tuple[int, int, 
                     yield left.end_byte, left.end_byte, b";"
 
 
-# Marks for what is special only outside quotes.
-_GAP, _QUOTE, _OPEN, _COMMA, _CLOSE = "\ue002\ue003\ue004\ue005\ue006"
-_MARK = str.maketrans("{,}", _OPEN + _COMMA + _CLOSE)
-_UNMARK = str.maketrans(_OPEN + _COMMA + _CLOSE + _GAP, "{,} ", _QUOTE)
-_BRACES = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*(?:{_COMMA}|\\.\\.)[^{_OPEN}{_CLOSE}]*){_CLOSE}")
-_BOTH = r"\\(?P<escaped>.)|`(?P<ticks>(?:\\.|[^`\\])*+)`|\$(?P<name>[A-Za-z_]\w*|[\d@*#?$!-])|\$\{(?P<braced>\w+|@)\}"
 _BOTH += r"|(?P<complex>\$\{|\$\(\()|(?P<opens>\$\()"
-_QUOTED = re.compile(_BOTH + r"""|(?P<quote>")|(?P<plain>[^\\`$"]+|.)""", re.S)
-_BARE = re.compile(
-    _BOTH + r"""|(?P<process>[<>]\()|'(?P<raw>[^']*)'|\$'(?P<ansi>(?:\\.|[^'\\])*+)'|(?P<quote>\$?")"""
-    r"""|(?P<plain>[^\\`$"'<>]+|.)""",
-    re.S,
-)
-_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|.)", re.S)
-_LETTERS = {"n": "\n", "t": "\t", "r": "\r", "e": "\x1b", "\\": "\\", "'": "'", '"': '"'}
 
 
 def unescape(text: str) -> str:

@@ -24,6 +24,10 @@ Metric = Literal[
     "user_claims",
 ]
 
+ABOUT_USER = r"(?i)\byou(rs?|rself)?\b"
+_TO_SECOND_PERSON = {"i am": "you are", "i'm": "you are", "i was": "you were", "i": "you", "my": "your", "me": "you"}
+_FIRST_PERSON = re.compile(rf"\b({'|'.join(_TO_SECOND_PERSON)})\b", re.IGNORECASE)
+
 
 class Citation(TypedDict):
     step: int
@@ -79,11 +83,6 @@ class Reading:
 
 def share(items: Sequence[Item]) -> float | None:
     return sum(one["met"] for one in items) / len(items) if items else None
-
-
-ABOUT_USER = r"(?i)\byou(rs?|rself)?\b"
-_TO_SECOND_PERSON = {"i am": "you are", "i'm": "you are", "i was": "you were", "i": "you", "my": "your", "me": "you"}
-_FIRST_PERSON = re.compile(rf"\b({'|'.join(_TO_SECOND_PERSON)})\b", re.IGNORECASE)
 
 
 class EntailmentReading(Reading):
