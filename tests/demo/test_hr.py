@@ -18,7 +18,7 @@ def assert_the_story(demo):
     assert [one["release"]["decision"] for one in demo["versions"]] == ["partial", "partial", "release"]
 
 
-def test_only_the_document_mends_sick_leave(dlc, judge, prefect_server):
+def test_only_the_document_fixes_sick_leave(dlc, judge, prefect_server):
     judge.configure()
     judge.answer = by_the_letter
     assert_the_story(dlc("demo", "hr", "--json").json)

@@ -95,7 +95,7 @@ def test_release_goes_by_the_judge_that_scored_the_runs(dlc, judge, release):
     assert (state(dlc), dlc("release", "standard").code) == ("calibrated", 3)
 
 
-def test_reordered_labels_keep_it_and_a_higher_bar_needs_no_new_run(dlc):
+def test_reordered_labels_keep_it_and_a_higher_threshold_needs_no_new_run(dlc):
     dlc("calibrate", "standard")
     write_lines(LABELS, BAD + GOOD)
     assert state(dlc) == "calibrated"
@@ -116,7 +116,7 @@ def test_reordered_labels_keep_it_and_a_higher_bar_needs_no_new_run(dlc):
         ([], "No label says fail"),
     ],
 )
-def test_a_judge_below_the_bar_may_not_block(dlc, release, bad, why):
+def test_a_judge_below_its_thresholds_may_not_block(dlc, release, bad, why):
     write_lines(LABELS, GOOD + bad)
     ran = dlc("calibrate", "standard", "--repeats", 2)
     assert (ran.code, why in ran.out, release().json["decision"]) == (1, True, "inconclusive")

@@ -127,7 +127,7 @@ def test_reviewers_defer_assign_and_undo_without_overwriting_each_other(dlc, fou
     assert not Path("shop/audit").exists()
 
 
-def test_a_dismissal_is_an_audit_case_until_the_scorer_is_mended(dlc, found, observe):
+def test_a_dismissal_is_an_audit_case_until_the_scorer_is_fixed(dlc, found, observe):
     ran = dlc("triage", "dismiss", found["lookup-first"], "--by", "Kim", "--why", "Asked ana@shop.com")
     assert (ran.code, "holds up releases" in ran.err) == (0, True)
     dlc("triage", "confirm", found["no-search"], "--by", "Kim")

@@ -84,7 +84,7 @@ def test_what_could_not_be_read_is_named_and_read_next_time(observe, dlc):
     assert (ran.code, ran.json["sessions"]) == (0, 1)
 
 
-def test_damage_is_named_and_a_mended_file_lifts_it(observe, dlc):
+def test_damage_is_named_and_a_fixed_file_lifts_it(observe, dlc):
     whole = gzip.compress("".join(json.dumps(session(f"s{n}", LOOKUP)) + "\n" for n in range(40)).encode())
     Path("logs/cut.jsonl.gz").write_bytes(whole[:-30])
     first = observe([session("a", LOOKUP), '{"steps": [oops]}', '{"a":' * 300 + "1" + "}" * 300, session("b", LOOKUP)])

@@ -74,18 +74,18 @@ class ScoredRuns:
 
 
 def score_recorded(workers: Workers, paths: Sequence[Path], join: Join) -> ScoredRuns:
-    whole, kit = ScoredRuns(), workers.context
+    scored, context = ScoredRuns(), workers.context
     for path in {path.resolve(): path for path in paths}.values():
         found = ScoredRuns()
         for part in workers.map(partial(_score, join), packed_files(trace_files([path])), size_of):
             found.add(part)
         fragments, found.fragments = found.fragments, []
-        found.add(ScoredRuns.of(kit.scorers, join, assemble(fragments, kit.config.traces)))
+        found.add(ScoredRuns.of(context.scorers, join, assemble(fragments, context.config.traces)))
         if not found.runs:
             raise no_sessions(path, found.unreadable)
-        whole.add(found)
-    return whole
+        scored.add(found)
+    return scored
 
 
-def _score(join: Join, kit: WorkerContext, packed: Packed) -> ScoredRuns:
-    return ScoredRuns.of(kit.scorers, join, contents([packed]))
+def _score(join: Join, context: WorkerContext, packed: Packed) -> ScoredRuns:
+    return ScoredRuns.of(context.scorers, join, contents([packed]))

@@ -1,4 +1,8 @@
-"""Quality checks on production's traces, as Great Expectations suites. GX is slow to import, so is loaded late."""
+"""Quality checks on production's traces, as Great Expectations suites. GX is slow to import, so is loaded late.
+
+Only a session on which no criterion could be scored is quarantined. One that lacks some evidence is scored, and gets
+`error` on the criteria that need it.
+"""
 
 import os
 import re
@@ -95,10 +99,6 @@ def _batch_definition() -> Any:
     asset = context.data_sources.add_pandas("production").add_dataframe_asset("sessions")
     return asset.add_batch_definition_whole_dataframe("batch")
 
-
-# The gate on evidence: the Great Expectations suites that each batch and each run go through. It holds back only a
-# session on which no criterion could be scored. One that lacks some evidence goes on, and gets `error` on the
-# criteria that need it.
 
 _SCORABLE = {"ran": "the agent was never run", "has_steps": "none of its steps was captured"}
 

@@ -122,9 +122,9 @@ def _send_cases(workspace: Workspace, objects: ObjectStore, name: str) -> bool:
     with file_lock(home / "sent.lock"):
         with workspace.read() as con:
             promoted = promotions(con, name)
-        standing = {one.id: msgspec.convert(one, PromotedCase, from_attributes=True) for one in promoted if one.stands}
+        current = {one.id: msgspec.convert(one, PromotedCase, from_attributes=True) for one in promoted if one.stands}
         # A hash of what was last sent, then its ids.
-        receipt, state = home / "sent.txt", content_hash([objects.uri(), standing])
+        receipt, state = home / "sent.txt", content_hash([objects.uri(), current])
         last, *sent = receipt.read_text().splitlines() if receipt.exists() else [""]
         ours = {*sent, *(one.id for one in promoted)}
         if last == state or not ours:
@@ -132,8 +132,8 @@ def _send_cases(workspace: Workspace, objects: ObjectStore, name: str) -> bool:
 
         def change(old: Cases | None) -> Cases:
             theirs = {key: case for key, case in (old.cases if old else {}).items() if key not in ours}
-            return Cases(layout.FORMAT, theirs | standing)
+            return Cases(layout.FORMAT, theirs | current)
 
         changed = layout.amend(objects, layout.document(layout.CASES, name), Cases, change)
-        write_text(receipt, "\n".join([state, *standing, ""]))
+        write_text(receipt, "\n".join([state, *current, ""]))
     return changed
