@@ -33,6 +33,7 @@ _MARK = str.maketrans("{,}", _OPEN + _COMMA + _CLOSE)
 _UNMARK = str.maketrans(_OPEN + _COMMA + _CLOSE + _GAP, "{,} ", _QUOTE)
 _BRACES = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*(?:{_COMMA}|\\.\\.)[^{_OPEN}{_CLOSE}]*){_CLOSE}")
 _BOTH = r"\\(?P<escaped>.)|`(?P<ticks>(?:\\.|[^`\\])*+)`|\$(?P<name>[A-Za-z_]\w*|[\d@*#?$!-])|\$\{(?P<braced>\w+|@)\}"
+_BOTH += r"|(?P<complex>\$\{|\$\(\()|(?P<opens>\$\()"
 _QUOTED = re.compile(_BOTH + r"""|(?P<quote>")|(?P<plain>[^\\`$"]+|.)""", re.S)
 _BARE = re.compile(
     _BOTH + r"""|(?P<process>[<>]\()|'(?P<raw>[^']*)'|\$'(?P<ansi>(?:\\.|[^'\\])*+)'|(?P<quote>\$?")"""
@@ -157,9 +158,6 @@ def _repairs(script: Script, work_limit: WorkLimit) -> Iterator[tuple[int, int, 
                     yield left.end_byte, left.end_byte, b";"
 
 
-_BOTH += r"|(?P<complex>\$\{|\$\(\()|(?P<opens>\$\()"
-
-
 def unescape(text: str) -> str:
     """Backslash escapes, as in `$'...'` and `printf`."""
 
@@ -182,7 +180,7 @@ class Expander:
         substitute: Callable[[str], Walk[str]],
         pipe: Callable[[str], Walk[str]],
     ) -> None:
-        self._scope, self._effort, self._substitute, self._pipe = scope, work_limit, substitute, pipe
+        self._scope, self._work_limit, self._substitute, self._pipe = scope, work_limit, substitute, pipe
 
     def fields(self, words: list[str]) -> Walk[list[str]]:
         fields: list[str] = []
@@ -190,7 +188,7 @@ class Expander:
             stack = [(yield self._marked(word, split=True))]
             while stack:
                 text = stack.pop()
-                self._effort.spend(1, len(text))
+                self._work_limit.spend(1, len(text))
                 if braces := _BRACES.search(text):
                     choices = braces[1].split(_COMMA) if _COMMA in braces[1] else [MANY]
                     stack += [text[: braces.start()] + each + text[braces.end() :] for each in reversed(choices)]
@@ -228,7 +226,7 @@ class Expander:
                 text = self._split(output, split and not quoted)
             else:
                 text = _literal(kind, text, quoted, heredoc)
-            self._effort.spend(1, len(text))
+            self._work_limit.spend(1, len(text))
             parts.append(text)
         marked = "".join(parts)
         return _blurred(marked) if vague and not heredoc else marked
@@ -261,7 +259,7 @@ class Expander:
         end = start - 1
         while (end := word.find(")", end + 1)) >= 0:
             inner = word[start:end]
-            if not inner.strip() or not parse(f"( {inner})", self._effort).root.has_error:
+            if not inner.strip() or not parse(f"( {inner})", self._work_limit).root.has_error:
                 return inner
         raise CannotTell("a substitution in the command line cannot be parsed")
 
