@@ -5,10 +5,11 @@ import gc
 import io
 import logging
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from agent_dlc.cli import define, demo, evaluate, feedback, flows, maintenance, observe, release
 from agent_dlc.errors import InputError, ServiceError
@@ -16,54 +17,57 @@ from agent_dlc.render.blocks import printable
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.runtime.gc_tuning import infrequent_gc
 
-COMMANDS = (
-    demo.demo,
-    demo.init,
-    define.define,
-    define.schema,
-    define.audit,
-    define.calibrate,
-    define.approve,
-    evaluate.build,
-    evaluate.evaluate,
-    evaluate.inspect,
-    evaluate.compare,
-    evaluate.history,
-    evaluate.report,
-    release.release,
-    release.verify,
-    release.publish,
-    release.pull,
-    release.pull_cases,
-    observe.observe,
-    observe.watch,
-    feedback.feedback,
-    define.suggest,
-    define.backtest,
-    define.diff,
-    feedback.serve,
-    flows.run,
-    flows.schedule,
-    observe.traces,
-    maintenance.doctor,
-    maintenance.prune,
-    maintenance.export,
-    maintenance.backup,
-    maintenance.restore,
-)
-GROUPS = {
-    "triage": feedback.triage_app,
-    "baseline": observe.baseline_app,
-    "alerts": observe.alerts_app,
-    "quarantine": observe.quarantine_app,
-}
+Command = Callable[..., None] | typer.Typer
 
-atexit.register(gc.freeze)  # Or Python would walk every object once more, only to exit.
+SECTIONS: dict[str, tuple[Command, ...]] = {
+    "Get started": (demo.demo, demo.init),
+    "Define": (
+        define.define,
+        define.schema,
+        define.audit,
+        define.calibrate,
+        define.approve,
+        define.diff,
+        define.backtest,
+    ),
+    "Build": (evaluate.build,),
+    "Evaluate": (evaluate.evaluate, evaluate.inspect, evaluate.compare, evaluate.history, evaluate.report),
+    "Release": (release.release, release.verify, release.publish, release.pull),
+    "Observe": (
+        observe.observe,
+        observe.watch,
+        observe.traces,
+        maintenance.doctor,
+        observe.alerts_app,
+        observe.baseline_app,
+        observe.quarantine_app,
+    ),
+    "Feedback": (feedback.triage_app, feedback.serve, feedback.feedback, define.suggest, release.pull_cases),
+    "Flows": (flows.run, flows.schedule),
+    "Maintenance": (maintenance.backup, maintenance.restore, maintenance.prune, maintenance.export),
+}
+"""Every command, under its heading in `dlc --help` and docs/commands.md."""
+
+atexit.register(gc.freeze)  # Skips the garbage collection at exit, which is slow and frees nothing that matters.
+
+
+def command_name(command: Command) -> str:
+    return str(command.info.name) if isinstance(command, typer.Typer) else command.__name__.replace("_", "-")
+
+
+class _SectionedHelp(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in SECTIONS.items():
+            names = [name for name in map(command_name, commands) if name in self.commands]
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names])
 
 
 def application(wanted: str | None = None) -> typer.Typer:
-    """With only the command that is `wanted`, if there is one, as Typer is slow to prepare them all."""
+    """If `wanted` names a command, only that one is registered, because Typer is slow to prepare them all."""
     app = typer.Typer(
+        cls=_SectionedHelp,
         help="Evidence that an LLM agent is ready to ship, and warning when production drifts.",
         no_args_is_help=True,
         add_completion=False,
@@ -71,14 +75,12 @@ def application(wanted: str | None = None) -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(_options)
-    commands = {command.__name__.replace("_", "-"): command for command in COMMANDS}
-    every = wanted not in commands and wanted not in GROUPS
-    for name, command in commands.items():
-        if every or name == wanted:
+    commands = {command_name(command): command for section in SECTIONS.values() for command in section}
+    for name in [wanted] if wanted and wanted in commands else commands:
+        if isinstance(command := commands[name], typer.Typer):
+            app.add_typer(command)
+        else:
             app.command(name)(command)
-    for name, group in GROUPS.items():
-        if every or name == wanted:
-            app.add_typer(group, name=name)
     return app
 
 

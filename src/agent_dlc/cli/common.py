@@ -1,7 +1,7 @@
-"""The arguments that commands share, the files that they write for CI, and how each one ends."""
+"""The arguments that commands share, and how each one prints its result and exits."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn, Protocol
 
 import msgspec
 import typer
@@ -28,6 +28,10 @@ ConfigFile = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 By = Annotated[str, typer.Option("--by", metavar="NAME", callback=utf8, help="Who does this.")]
+JunitFile = Annotated[Path | None, typer.Option("--junit", metavar="FILE", dir_okay=False, help="Write JUnit XML.")]
+SummaryFile = Annotated[
+    Path | None, typer.Option("--summary", metavar="FILE", dir_okay=False, help="Write Markdown for a pull request.")
+]
 
 
 def finish(document: object, report: Report, as_json: bool, code: int = 0) -> NoReturn:
@@ -41,35 +45,13 @@ def finish(document: object, report: Report, as_json: bool, code: int = 0) -> No
     raise typer.Exit(code)
 
 
-if TYPE_CHECKING:
-    from agent_dlc.activities.release.bundle.baseline import AgainstBaseline
-    from agent_dlc.runtime.project import Project
-    from agent_dlc.store.decisions import Decision
+class _ApiResult(Protocol):
+    @property
+    def exit_code(self) -> int: ...
 
-JunitFile = Annotated[Path | None, typer.Option("--junit", metavar="FILE", dir_okay=False, help="Write JUnit XML.")]
-SummaryFile = Annotated[
-    Path | None, typer.Option("--summary", metavar="FILE", dir_okay=False, help="Write Markdown for a pull request.")
-]
+    def _report(self) -> Report: ...
 
 
-def write_for_ci(
-    project: "Project",
-    evaluation: str,
-    junit: Path | None,
-    summary: Path | None,
-    decision: "Decision | None" = None,
-    baseline: "AgainstBaseline | None" = None,
-    *,
-    masked: bool = True,
-) -> None:
-    if not junit and not summary:
-        return
-    from agent_dlc.activities.evaluate.exports import for_reports
-    from agent_dlc.files.text import write_text
-    from agent_dlc.reports.junit import junit_xml
-    from agent_dlc.reports.release import summary_markdown
-
-    shown = for_reports(project, evaluation, decision, masked=masked)
-    for path, render in ((junit, junit_xml), (summary, summary_markdown)):
-        if path:
-            write_text(path, render(*shown, baseline))
+def finish_with(result: _ApiResult, as_json: bool) -> NoReturn:
+    """As `finish`, for a result of the Python API."""
+    finish(result, result._report(), as_json, result.exit_code)

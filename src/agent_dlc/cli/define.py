@@ -1,33 +1,22 @@
 """The commands of Define, and `dlc suggest`."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agent_dlc.cli.common import AsJson, By, ConfigFile, StandardFolder, WorkspaceFolder, finish, utf8
+from agent_dlc.cli.common import AsJson, By, ConfigFile, StandardFolder, WorkspaceFolder, finish, finish_with, utf8
 from agent_dlc.errors import InputError
 from agent_dlc.runtime.exit_codes import Exit
-
-log = logging.getLogger(__name__)
 
 
 def define(
     standard: StandardFolder, workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False
 ) -> None:
     """Validate a standard, and show its versions and approvals."""
-    from agent_dlc.activities.define import define
-    from agent_dlc.reports.define import definition_report
+    from agent_dlc import define
 
-    definition = define(standard)
-    if definition.calibrations:  # Only then are the settings needed, which are slow to import.
-        from agent_dlc.runtime.project import Project
-
-        definition = define(standard, Project.open(workspace, config).judges())
-    for warning in definition.warnings:
-        log.warning("%s", warning)
-    finish(definition, definition_report(definition), as_json)
+    finish_with(define(standard, workspace=workspace, config=config), as_json)
 
 
 def schema(workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False) -> None:

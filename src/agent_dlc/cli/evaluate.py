@@ -13,10 +13,9 @@ from agent_dlc.cli.common import (
     SummaryFile,
     WorkspaceFolder,
     finish,
+    finish_with,
     utf8,
-    write_for_ci,
 )
-from agent_dlc.errors import InputError
 from agent_dlc.render.blocks import Text
 
 Runs = Annotated[
@@ -27,12 +26,9 @@ OutcomesFile = Annotated[Path | None, typer.Option("--outcomes", metavar="FILE",
 
 def build(workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Record the agent's version."""
-    from agent_dlc.activities.build import build
-    from agent_dlc.reports.define import build_report
-    from agent_dlc.runtime.project import Project
+    from agent_dlc import build
 
-    version = build(Project.open(workspace, config))
-    finish(version, build_report(version), as_json)
+    finish_with(build(workspace=workspace, config=config), as_json)
 
 
 def evaluate(
@@ -61,27 +57,26 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score recorded runs or, without --runs, the configured agent."""
-    from agent_dlc.activities.evaluate import Pace, Selection, evaluate
-    from agent_dlc.reports.evaluation import evaluation_report
-    from agent_dlc.runtime.project import Project
+    from agent_dlc import evaluate
 
-    for flag, written in (("--verdicts", verdicts), ("--junit", junit), ("--summary", summary)):
-        for given in (*(runs or ()), outcomes):
-            if written and written.exists() and given and given.exists() and given.samefile(written):
-                raise InputError(f"{flag} would overwrite {given}, which this evaluation reads; name another file")
-    project = Project.open(workspace, config)
     result = evaluate(
-        project,
         standard,
-        runs or (),
-        outcomes,
-        verdicts,
+        runs=runs,
+        outcomes=outcomes,
+        verdicts=verdicts,
         rescore=rescore,
-        selection=Selection(example or (), intent or (), failed),
-        pace=Pace(concurrency, max_cost, fresh),
+        example=example,
+        intent=intent,
+        failed=failed,
+        concurrency=concurrency,
+        max_cost=max_cost,
+        fresh=fresh,
+        junit=junit,
+        summary=summary,
+        workspace=workspace,
+        config=config,
     )
-    write_for_ci(project, result.evaluation, junit, summary)
-    finish(result, evaluation_report(result), as_json, result.exit_code)
+    finish_with(result, as_json)
 
 
 NAMES = "An evaluation's id or its start, `latest` or `previous`."

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agent_dlc.cli.common import AsJson, By, ConfigFile, StandardFolder, WorkspaceFolder, finish, utf8
+from agent_dlc.cli.common import AsJson, By, ConfigFile, StandardFolder, WorkspaceFolder, finish, finish_with, utf8
 from agent_dlc.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 if TYPE_CHECKING:
     from agent_dlc.activities.feedback.review import Reviewed
 
-triage_app = typer.Typer(help="Review what Observe found.", no_args_is_help=True, rich_markup_mode=None)
+triage_app = typer.Typer(name="triage", help="Review what Observe found.", no_args_is_help=True, rich_markup_mode=None)
 
 Finding = Annotated[str, typer.Argument(metavar="FINDING", callback=utf8, help="A finding's id, or its start.")]
 FindingOrSession = Annotated[
@@ -226,16 +226,9 @@ def feedback(
     as_json: AsJson = False,
 ) -> None:
     """Turn reviews into regression cases, audit cases and tickets."""
-    from msgspec.structs import replace
+    from agent_dlc import feedback
 
-    from agent_dlc.activities.feedback import feedback
-    from agent_dlc.reports.feedback import feedback_report
-    from agent_dlc.runtime.project import Project
-
-    result = feedback(Project.open(workspace, config), standard, out)
-    for warning in result.warnings:
-        log.warning("%s", warning)
-    finish(result, feedback_report(replace(result, warnings=[])), as_json, result.exit_code)
+    finish_with(feedback(standard, out=out, workspace=workspace, config=config), as_json)
 
 
 def serve(

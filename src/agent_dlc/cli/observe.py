@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from agent_dlc.cli.common import AsJson, By, ConfigFile, StandardFolder, WorkspaceFolder, finish
+from agent_dlc.cli.common import AsJson, By, ConfigFile, StandardFolder, WorkspaceFolder, finish, finish_with
 from agent_dlc.errors import InputError
 from agent_dlc.runtime.exit_codes import Exit
 
@@ -41,18 +41,25 @@ def observe(
     as_json: AsJson = False,
 ) -> None:
     """Score production sessions, and group their failures into findings."""
-    from agent_dlc.activities.observe import observe
-    from agent_dlc.reports.observe import observation_report
-    from agent_dlc.runtime.project import Project
+    from agent_dlc import observe
 
-    project = Project.open(workspace, config)
-    observation = observe(project, standard, sources or (), since, until, sample, outcomes=outcomes, rescore=rescore)
+    observation = observe(
+        standard,
+        source=sources,
+        since=since,
+        until=until,
+        sample=sample,
+        outcomes=outcomes,
+        rescore=rescore,
+        workspace=workspace,
+        config=config,
+    )
     if as_json:
         for failure in observation.unread:
             log.warning("could not read %s", failure)
         for item in observation.quarantine:
             log.warning("quarantined %s: %s", item.where, item.reason)
-    finish(observation, observation_report(observation), as_json, observation.exit_code)
+    finish_with(observation, as_json)
 
 
 def watch(
@@ -103,7 +110,9 @@ def traces(
     raise typer.Exit(code)
 
 
-alerts_app = typer.Typer(help="List and silence open alerts.", no_args_is_help=True, rich_markup_mode=None)
+alerts_app = typer.Typer(
+    name="alerts", help="List and silence open alerts.", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 @alerts_app.command("list")
@@ -147,7 +156,9 @@ def _run(folder: Path, workspace: Path | None, as_json: bool, key: str | None = 
     finish(found, report, as_json, Exit.MET)
 
 
-baseline_app = typer.Typer(help="What drift is measured against.", no_args_is_help=True, rich_markup_mode=None)
+baseline_app = typer.Typer(
+    name="baseline", help="What drift is measured against.", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 @baseline_app.command()
@@ -181,7 +192,9 @@ def accept(
     finish({"accepted": accepted}, acceptance_report(accepted), as_json)
 
 
-quarantine_app = typer.Typer(help="What Observe could not score.", no_args_is_help=True, rich_markup_mode=None)
+quarantine_app = typer.Typer(
+    name="quarantine", help="What Observe could not score.", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 @quarantine_app.command("list")

@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from agent_dlc.cli import application
+from agent_dlc.cli import SECTIONS, application, command_name
 
 _EVERYWHERE = ("workspace", "config", "as_json")
 _OPENING = """# Commands
@@ -16,7 +16,13 @@ Generated from the code by `python -m agent_dlc.cli.reference`. Every command al
 
 
 def reference() -> str:
-    return "\n".join([_OPENING, *_sections("dlc", typer.main.get_command(application()))])
+    root: Any = typer.main.get_command(application())
+    parts = [_OPENING]
+    for heading, commands in SECTIONS.items():
+        parts.append(f"## {heading}\n")
+        for name in map(command_name, commands):
+            parts += _sections(f"dlc {name}", root.commands[name])
+    return "\n".join(parts)
 
 
 def _sections(path: str, command: Any) -> Iterator[str]:
@@ -31,7 +37,7 @@ def _sections(path: str, command: Any) -> Iterator[str]:
     records = (one.get_help_record(context) for one in command.params if one.name not in (*_EVERYWHERE, "standard"))
     named = ((flag.partition(" <")[0], " ".join(words.split())) for flag, words in filter(None, records))
     options = "".join(f"- `{flag}`: {words}\n" for flag, words in named if words)
-    yield f"## `{usage}`\n\n{' '.join(command.help.split())}\n" + (options and f"\n{options}")
+    yield f"### `{usage}`\n\n{' '.join(command.help.split())}\n" + (options and f"\n{options}")
 
 
 if __name__ == "__main__":

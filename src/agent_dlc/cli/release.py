@@ -16,7 +16,6 @@ from agent_dlc.cli.common import (
     WorkspaceFolder,
     finish,
     utf8,
-    write_for_ci,
 )
 
 log = logging.getLogger(__name__)
@@ -49,30 +48,27 @@ def release(
     as_json: AsJson = False,
 ) -> None:
     """Decide, intent by intent, whether an evaluated version may ship."""
-    from agent_dlc.activities.release import decide_and_record
-    from agent_dlc.activities.release.bundle.baseline import against_baseline, read_baseline
-    from agent_dlc.activities.release.bundle.export import write_outputs
-    from agent_dlc.activities.release.rollouts import stopped_after
-    from agent_dlc.errors import InputError
-    from agent_dlc.reports.release import baseline_report, bundle_report, decision_report, stopped_report
-    from agent_dlc.runtime.project import Project
+    from agent_dlc import release
 
-    if bundle and baseline and bundle.resolve() == baseline.resolve():
-        raise InputError("--bundle would replace the baseline, whatever the result; name another folder")
-    project = Project.open(workspace, config)
-    earlier = read_baseline(baseline) if baseline else None
-    decided = decide_and_record(project, standard, evaluation)
-    decision = decided.decision
-    stopped = stopped_after(project.workspace, decision, restart=restart)
-    against = against_baseline(earlier, decided) if earlier else None
-    write_for_ci(project, decision.evaluation, junit, summary, decision, against, masked=not unmasked)
-    decision = write_outputs(project, decided, manifest, bundle, masked=not unmasked)
-    document = msgspec.to_builtins(decision) | {"stopped": stopped}
-    report = [*decision_report(decision), *stopped_report(stopped), *bundle_report(decision)]
-    if against:
-        document["baseline"] = against
-        report += baseline_report(against)
-    finish(document, report, as_json, (against or decision).exit_code)
+    result = release(
+        standard,
+        evaluation=evaluation,
+        manifest=manifest,
+        bundle=bundle,
+        unmasked=unmasked,
+        baseline=baseline,
+        restart=restart,
+        junit=junit,
+        summary=summary,
+        workspace=workspace,
+        config=config,
+    )
+    document = {
+        key: value
+        for key, value in msgspec.to_builtins(result, enc_hook=str).items()
+        if value is not None or key not in ("baseline", "bundle")
+    }
+    finish(document, result._report(), as_json, result.exit_code)
 
 
 def verify(

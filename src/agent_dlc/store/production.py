@@ -3,7 +3,9 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from agent_dlc.checks import Verdict
 from agent_dlc.store.tombstones import PRUNED
+from agent_dlc.store.verdicts import VERDICT, verdict_from
 from agent_dlc.store.workspace import Connection, among, listed, stored_time
 
 # The queries for backtests leave out pruned sessions.
@@ -120,3 +122,14 @@ def run_counts(con: Connection, standard: str, run: datetime) -> list[VerdictCou
         {"standard": standard, "run": stored_time(run)},
     ).fetchall()
     return [VerdictCounts(*row) for row in rows]
+
+
+def verdicts_scored_between(
+    con: Connection, standard: str, start: datetime, end: datetime
+) -> list[tuple[str, str | None, str, str, Verdict]]:
+    """The session, example, intent and criterion of each current verdict that was stored in this period."""
+    query = f"""SELECT session, example, intent, criterion, {VERDICT}
+        FROM observed JOIN verdicts v USING (standard, session)
+        WHERE standard = ? AND v.scored BETWEEN ? AND ? AND superseded IS NULL ORDER BY session, criterion"""
+    rows = con.execute(query, [standard, stored_time(start), stored_time(end)]).fetchall()
+    return [(row[0], row[1], row[2], row[3], verdict_from(*row[4:])) for row in rows]
