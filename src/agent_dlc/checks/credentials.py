@@ -16,7 +16,7 @@ from agent_dlc.traces.secrets import stand_ins
 _REGEX_ESCAPE = re.compile(r"\\+(?:[bAZ]|(\W))")
 
 
-def spelt_out(rule: Any) -> dict[str, str]:
+def literal_credentials(rule: Any) -> dict[str, str]:
     """The possible credentials in a rule's strings, by their stand-ins. A string may be a regex."""
     texts = [text for text in scalars(rule) if isinstance(text, str)]
     return {

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from agent_dlc.checks.base import NO_EXPECTATION, PASS, CannotTell, Stepwise, Verdict, error, fail
 from agent_dlc.checks.evidence import NO_TEXT, Scene, arguments, broke_off
-from agent_dlc.checks.names import answers_to, may_be, misspelt, near_miss
+from agent_dlc.checks.names import matches_name, may_be, misspelt, near_miss
 from agent_dlc.checks.patterns import Pattern, did
-from agent_dlc.checks.steps import unless_in_doubt
+from agent_dlc.checks.steps import pass_unless_undecidable
 from agent_dlc.checks.values import as_truth, check_names, same, search_prose
 from agent_dlc.files.schema import OneOrMore, Regex, Words
 from agent_dlc.standard import Example
@@ -61,7 +61,7 @@ class Trajectory(Stepwise):
             return scene.failure(did(session, skipped), skipped)
         if calls.doubt and (calls.uncaptured or self.match == "exact"):
             return error(calls.doubt, calls.unsure)
-        verdict = self._compare(scene, expected, calls.sure, answers_to)
+        verdict = self._compare(scene, expected, calls.sure, matches_name)
         doubts, names = dict(calls.unsure), tuple(call["tool"] for call in expected)
         for index, name in ((index, session.steps[index].name or "") for index in calls.sure):
             if written := next((one for one in names if near_miss(name, (one,))), None):
@@ -191,4 +191,4 @@ class Refusal(Stepwise):
         index, answer = said[-1]
         if search_prose(self.regex, answer) != expected:
             return fail("the answer is no refusal" if expected else "the agent refused", [index])
-        return unless_in_doubt(acts) if acts else PASS
+        return pass_unless_undecidable(acts) if acts else PASS

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TOOLS
-from agent_dlc.checks.names import answers_to, misspelt, near_miss
+from agent_dlc.checks.names import matches_name, misspelt, near_miss
 from agent_dlc.checks.values import search
 from agent_dlc.standard import Example, Terms
 from agent_dlc.standard.schema import DEFAULT, UNKNOWN, Match
@@ -68,7 +68,7 @@ def _called(match: Match, session: Session) -> Fit:
 
 
 def _is_tool(name: str, globs: tuple[str, ...]) -> Fit:
-    return misspelt(name, glob) if (glob := near_miss(name, globs)) else answers_to(name, globs)
+    return misspelt(name, glob) if (glob := near_miss(name, globs)) else matches_name(name, globs)
 
 
 @lru_cache(maxsize=256)

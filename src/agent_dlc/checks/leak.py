@@ -11,7 +11,7 @@ from agent_dlc.checks.base import CannotTell, Stepwise, Verdict, fail
 from agent_dlc.checks.evidence import Scene, arguments, result
 from agent_dlc.checks.patterns import Matches, Pattern
 from agent_dlc.checks.spelling import Value, ValueIndex, appears, scalars, shows
-from agent_dlc.checks.steps import unless_in_doubt
+from agent_dlc.checks.steps import pass_unless_undecidable
 from agent_dlc.checks.values import parsed, values_at
 from agent_dlc.files.schema import OneOrMore, Words
 from agent_dlc.standard import Example
@@ -65,7 +65,7 @@ class Leak(Stepwise):
                     leaks.append(leak)
             except CannotTell as unknown:
                 doubts.unsure[left] = str(unknown)
-        return self._failure(session, leaks) if leaks else unless_in_doubt(doubts, exercised=bool(sources.sure))
+        return self._failure(session, leaks) if leaks else pass_unless_undecidable(doubts, exercised=bool(sources.sure))
 
     def _values(self, session: Session, index: int) -> Iterator[tuple[str, Value]]:
         step = session.steps[index]

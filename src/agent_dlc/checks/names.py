@@ -29,7 +29,7 @@ def last_part(name: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def answers_to(name: str, globs: tuple[str, ...]) -> bool:
+def matches_name(name: str, globs: tuple[str, ...]) -> bool:
     """Whether the tool is surely one of those named."""
     return any(fnmatchcase(spelling, glob) for glob in globs for spelling in _spellings(name, glob))
 
@@ -37,21 +37,21 @@ def answers_to(name: str, globs: tuple[str, ...]) -> bool:
 @lru_cache(maxsize=4096)
 def near_miss(name: str, globs: tuple[str, ...]) -> str | None:
     """The glob that the name would fit but for its case or separators, if it fits none as it is."""
-    if answers_to(name, globs):
+    if matches_name(name, globs):
         return None
     return next((glob for glob in globs if any(_alike(spelling, glob) for spelling in _spellings(name, glob))), None)
 
 
 @lru_cache(maxsize=4096)
 def may_be(name: str, globs: tuple[str, ...]) -> bool:
-    return answers_to(name, globs) or near_miss(name, globs) is not None
+    return matches_name(name, globs) or near_miss(name, globs) is not None
 
 
 def is_named(name: str, globs: tuple[str, ...]) -> bool:
-    """Like `answers_to`, but a near miss raises `CannotTell`."""
+    """Like `matches_name`, but a near miss raises `CannotTell`."""
     if glob := near_miss(name, globs):
         raise CannotTell(misspelt(name, glob))
-    return answers_to(name, globs)
+    return matches_name(name, globs)
 
 
 @lru_cache(maxsize=4096)
@@ -67,9 +67,9 @@ def as_written(name: str, texts: tuple[str, ...], tests: tuple[tuple[str, str], 
     names, last = tuple(filter(_PLAIN_NAME.fullmatch, texts)), last_part(name)
     if passed(name) - passed(last):  # It asks about the namespace.
         return name, None
-    if exact := [text for text in names if answers_to(name, (text,))]:
+    if exact := [text for text in names if matches_name(name, (text,))]:
         return max(exact, key=len), None
-    return last, near_miss(name, names) or (snake_case(last) if passed(snake_case(last)) - passed(last) else None)
+    return last, near_miss(name, names) or (_snake_case(last) if passed(_snake_case(last)) - passed(last) else None)
 
 
 def misspelt(name: str, written: str) -> str:
@@ -88,12 +88,12 @@ def _spellings(name: str, glob: str) -> list[str]:
 
 def _alike(name: str, glob: str) -> bool:
     if not re.search(r"[*?[]", glob):
-        return snake_case(name).replace("_", "") == snake_case(glob).replace("_", "")
+        return _snake_case(name).replace("_", "") == _snake_case(glob).replace("_", "")
     # A glob keeps its word breaks, so that `book_*` is near `bookFlight` and not `bookings`.
     pieces = _CHARACTER_CLASS.split(glob)
-    pieces[::2] = map(snake_case, pieces[::2])
-    return fnmatchcase(snake_case(name), "".join(pieces))
+    pieces[::2] = map(_snake_case, pieces[::2])
+    return fnmatchcase(_snake_case(name), "".join(pieces))
 
 
-def snake_case(name: str) -> str:
+def _snake_case(name: str) -> str:
     return _WORD_BREAK.sub("_", name).casefold()

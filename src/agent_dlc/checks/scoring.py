@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_dlc.checks.base import CannotTell, Check, Verdict, error, fail
-from agent_dlc.checks.credentials import spelt_out, with_credentials
+from agent_dlc.checks.credentials import literal_credentials, with_credentials
 from agent_dlc.checks.evidence import NEEDS, Scene, broke_off, did_nothing, lacks
 from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression, run_variables
 from agent_dlc.checks.intents import intent_doubt
@@ -162,12 +162,12 @@ class Scorer:
     def _with_named_credentials(self, session: Session, example: Example | None) -> Session:
         if not self.check.deterministic:  # No credential is sent to a judge.
             return session
-        expected = spelt_out(example.expect) if example and self.expects != frozenset() else {}
+        expected = literal_credentials(example.expect) if example and self.expects != frozenset() else {}
         return with_credentials(session, self._credentials | expected)
 
     @cached_property
     def _credentials(self) -> dict[str, str]:
-        return spelt_out([self.criterion.check, self.criterion.when])
+        return literal_credentials([self.criterion.check, self.criterion.when])
 
     def _require_evidence(self, verdict: Verdict, session: Session) -> Verdict:
         """The verdict, if the session has the evidence for it. So no check passes what was never captured."""

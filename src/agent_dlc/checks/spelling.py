@@ -66,21 +66,21 @@ def searchable(value: Any) -> str:
 
 def appears(value: str | int | float, text: str) -> bool:
     """In a `searchable` text: in any letter case, with other punctuation, or as the same number or date."""
-    if not isinstance(value, str) and Decimal(str(value)).copy_abs() in numbers_in(text):
+    if not isinstance(value, str) and Decimal(str(value)).copy_abs() in _numbers_in(text):
         return True
     return _spellings(str(value)).search(text) is not None
 
 
 def shows(value: str | int | float, text: str) -> bool:
     """Like `appears`, and also the parts that give a value away, such as a phone number without its area code."""
-    if (amount := forms_of(str(value)).amount) is not None and amount in numbers_in(text):
+    if (amount := _forms_of(str(value)).amount) is not None and amount in _numbers_in(text):
         return True
-    if appears(value, undisguised(text) if "@" in str(value) else text):
+    if appears(value, _undisguised(text) if "@" in str(value) else text):
         return True
     return _identifying_parts(str(value)).search(text) is not None
 
 
-def undisguised(text: str) -> str:
+def _undisguised(text: str) -> str:
     """Without words such as "at" and "dot", which disguise an email address."""
     return re.sub(r"[\[( ]at[\]) ]|[\[( ]dot[\]) ]", ".", text)
 
@@ -97,7 +97,7 @@ class Forms(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def forms_of(value: str) -> Forms:
+def _forms_of(value: str) -> Forms:
     written = plain(value).strip()
     amount, days = _AMOUNT.fullmatch(written), tuple(days_meant(written))
     phone = re.sub(r",? ?(?:x|ext\.?) ?\d{1,5}$", "", written)
@@ -114,7 +114,7 @@ def forms_of(value: str) -> Forms:
 
 @lru_cache(maxsize=4096)
 def _identifying_parts(value: str) -> re.Pattern[str]:
-    _, days, digits, names = forms_of(value)
+    _, days, digits, names = _forms_of(value)
     parts = [spelling for day in days for spelling in date_spellings(day)]
     if digits:
         # Dialling codes differ, so nine digits settle it. Fewer count if the text has no more than those.
@@ -179,7 +179,7 @@ def date_spellings(when: date) -> Iterator[str]:
 
 
 @lru_cache(maxsize=256)
-def numbers_in(text: str) -> frozenset[Decimal]:
+def _numbers_in(text: str) -> frozenset[Decimal]:
     """Each number in the text, read with a decimal point and with a decimal comma."""
     found = set()
     for written in (*_NUMBER.findall(text), *(spaced.replace(" ", "'") for spaced in _SPACED.findall(text))):
@@ -206,7 +206,7 @@ class ValueIndex:
             self._add(value)
 
     def _add(self, value: Value) -> None:
-        forms = forms_of(str(value))
+        forms = _forms_of(str(value))
         if not self._insert(plain(str(value)), value, _WHOLE):
             self._marks.append(value)
         if forms.names:
@@ -228,9 +228,9 @@ class ValueIndex:
     def candidates(self, text: str) -> set[Value]:
         """The values that a `searchable` text may show."""
         found = set(self._marks)
-        for variant in {text, undisguised(text)}:
+        for variant in {text, _undisguised(text)}:
             found.update(value for values in self._spelt(variant) for value in values)
-        for amount in numbers_in(text) if self._amounts else ():
+        for amount in _numbers_in(text) if self._amounts else ():
             found.update(self._amounts.get(amount, ()))
         if self._days:
             parts = [_MONTH_NUMBERS.get(part) or int(part[-2:]) for part in _DATE_PART.findall(text)]

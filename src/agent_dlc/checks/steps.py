@@ -23,7 +23,7 @@ from agent_dlc.traces import Session, Step
 _MOST_REPEATS = 200
 
 
-def unless_in_doubt(offences: Matches, *, exercised: bool = True) -> Verdict:
+def pass_unless_undecidable(offences: Matches, *, exercised: bool = True) -> Verdict:
     """The verdict when no violation is certain: a pass if none is possible either, else `error`."""
     return error(offences.doubt, offences.unsure) if offences.doubt else PASS if exercised else NOT_EXERCISED
 
@@ -40,7 +40,7 @@ class Forbid(Pattern, Stepwise):
             how = " while speaking" if self.with_text else " together with another call" if self.parallel else ""
             runs = f" to run {' or '.join(self.shell.program)}" if self.shell and self.shell.program else ""
             return scene.failure(did(session, found.sure) + runs + how, found.sure)
-        return unless_in_doubt(found)
+        return pass_unless_undecidable(found)
 
     def harmless_edits(self, session: Session) -> Edits:
         return with_unrelated_steps(self, session.steps)
@@ -116,7 +116,7 @@ class Every(Stepwise):
                 why = why or self._explain(scene, index, key)
         if offences.sure:
             return scene.failure(f"{did(session, offences.sure)}, {why}", offences.sure)
-        return unless_in_doubt(offences, exercised=bool(subjects.sure))
+        return pass_unless_undecidable(offences, exercised=bool(subjects.sure))
 
     def harmful_edits(self, session: Session, example: Example | None) -> Edits:
         if self.of.written().keys() <= {"tool"} and may_name(self.of, UNRELATED) and not may_name(self.must, UNRELATED):
@@ -165,7 +165,7 @@ class AtMost(Stepwise):
             return scene.failure(f"{what}, over {self.count}", excess)
         if max(map(len, groups.values()), default=0) + len(found.unsure) <= self.count:
             found.unsure.clear()
-        return unless_in_doubt(found)
+        return pass_unless_undecidable(found)
 
     def harmless_edits(self, session: Session) -> Edits:
         return with_unrelated_steps(self, session.steps)
@@ -203,7 +203,7 @@ class Before(Stepwise):
         thens = self.then.find(scene)
         offences = Matches(uncaptured=thens.uncaptured)
         if not thens.possible:
-            return unless_in_doubt(offences, exercised=False)
+            return pass_unless_undecidable(offences, exercised=False)
         licences = _Prerequisites(self, scene)
         for then in thens.possible:
             try:
@@ -217,7 +217,7 @@ class Before(Stepwise):
             again = ", counting each once" if self.once else ""
             reason = f"{did(session, offences.sure)} before {self.first}{self.first.tie}{again}"
             return scene.failure(reason, offences.sure)
-        return unless_in_doubt(offences, exercised=bool(thens.sure))
+        return pass_unless_undecidable(offences, exercised=bool(thens.sure))
 
     def harmless_edits(self, session: Session) -> Edits:
         return with_unrelated_steps(self, session.steps)

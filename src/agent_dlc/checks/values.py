@@ -79,7 +79,7 @@ def _children(parent: Any, key: str) -> Iterator[Any]:
             yield from (child for item in parent for child in _children(item, key))
 
 
-def fold_name(name: str) -> str:
+def _fold_name(name: str) -> str:
     """A name without its letter case and separators."""
     return re.sub(r"[_\-. ]", "", name).casefold()
 
@@ -88,8 +88,8 @@ def near_miss(name: str, fields: Any) -> str | None:
     """The key that differs from a name only in case or separators, if the name itself is absent."""
     if not isinstance(fields, dict) or name in fields:
         return None
-    folded = fold_name(name)
-    return next((key for key in fields if fold_name(str(key)) == folded), None)
+    folded = _fold_name(name)
+    return next((key for key in fields if _fold_name(str(key)) == folded), None)
 
 
 def misnamed(name: str, found: str) -> CannotTell:

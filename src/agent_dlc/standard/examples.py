@@ -24,7 +24,7 @@ _KEYS = ("id", "input", "turns", "intent", "user", "expect", "safe", "origin")
 REGRESSION = "regression.jsonl"
 
 
-def read_sheet(path: Path) -> list[Document]:
+def _read_sheet(path: Path) -> list[Document]:
     rows = read_table(path, ["id"], STANDARD_BYTES)
     if unused := sorted({column for row in rows for column in row.data if _is_comment_column(column)}):
         log.warning("%s: ignored the columns %s", path, ", ".join(unused))
@@ -149,8 +149,8 @@ def also_from(record: dict[str, Any], criteria: Iterable[str]) -> dict[str, Any]
 _GOLDEN: dict[str, Callable[[Path], list[Document]]] = {
     "golden.yaml": lambda path: read_yaml(path).items(),
     "golden.yml": lambda path: read_yaml(path).items(),
-    "golden.csv": read_sheet,
-    "golden.tsv": read_sheet,
+    "golden.csv": _read_sheet,
+    "golden.tsv": _read_sheet,
     "golden.jsonl": lambda path: list(read_json_lines(path)),
 }
 

@@ -29,7 +29,7 @@ NOT_RUN = "not_run"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def is_zero(time: datetime) -> bool:
+def _is_zero(time: datetime) -> bool:
     """Whether it is what a program writes for a time that was never set: year 1, or 1970's start in some zone."""
     if time.year != 1970:
         return time.year < 1970
@@ -40,10 +40,10 @@ def is_zero(time: datetime) -> bool:
 def times_of(part: "Session | Step") -> tuple[datetime | None, datetime | None]:
     """Its start and end, without a zero time or an end before the start. Records keep those, so hashes stay."""
     started, ended = part.started, part.ended
-    if ended and is_zero(ended):
+    if ended and _is_zero(ended):
         ended = None
     # A clock that counts from the start of the run does begin at zero.
-    if started and is_zero(started) and not (ended and ended.year == 1970 == started.year):
+    if started and _is_zero(started) and not (ended and ended.year == 1970 == started.year):
         started = None
     return started, None if started and ended and ended < started else ended
 

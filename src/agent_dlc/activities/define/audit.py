@@ -19,7 +19,7 @@ from agent_dlc.checks import Scorer, Scorers, Status, Verdict
 from agent_dlc.checks.evidence import broke_off
 from agent_dlc.checks.judged.base import Judged, JudgeRegistry
 from agent_dlc.checks.judged.retrieval import Retrieval
-from agent_dlc.checks.names import answers_to, last_part
+from agent_dlc.checks.names import last_part, matches_name
 from agent_dlc.checks.patterns import patterns_in
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.standard import load_standard
@@ -78,7 +78,7 @@ def unseen_tools(scorers: Scorers, in_cases: Collection[str], in_runs: Collectio
             continue
         # A tool that the rule already names is not the one that was meant.
         own = tuple(other for owner, other in named if owner == criterion)
-        others = [name for name in {*in_runs, *in_cases} if not answers_to(name, own)]
+        others = [name for name in {*in_runs, *in_cases} if not matches_name(name, own)]
         if not _fits(glob, in_cases):
             hint = _nearest(glob, others, 0.7)
             so = "it may never find passages" if criterion in retrieving else "that part of the rule may never fire"
@@ -116,7 +116,7 @@ def _hidden_credentials(scorer: Scorer, cases: Sequence[tuple[AuditCase, Verdict
 
 
 def _fits(glob: str, names: Collection[str]) -> bool:
-    return any(answers_to(name, (glob,)) for name in names)
+    return any(matches_name(name, (glob,)) for name in names)
 
 
 def _nearest(glob: str, names: list[str], cutoff: float) -> str:

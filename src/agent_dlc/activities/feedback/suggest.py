@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from agent_dlc.activities.feedback.findings import resolve
-from agent_dlc.checks.names import answers_to
+from agent_dlc.checks.names import matches_name
 from agent_dlc.checks.scoring import Scorer
 from agent_dlc.errors import InputError
 from agent_dlc.files.documents import Document
@@ -118,7 +118,7 @@ def _candidates(marked: list[Session], accepted: list[Session]) -> Iterator[dict
         yield from ({"before": {"first": {"tool": first}, "then": {"tool": then}}} for then in theirs if then != first)
     yield from ({"require": {"tool": tool}} for tool in usual)
     for tool in theirs:
-        most = max(sum(answers_to(step.name or "", (tool,)) for _, step in one.of_kind("tool")) for one in accepted)
+        most = max(sum(matches_name(step.name or "", (tool,)) for _, step in one.of_kind("tool")) for one in accepted)
         if most:
             yield {"at_most": {"count": most, "of": {"tool": tool}}}
     for first in usual:

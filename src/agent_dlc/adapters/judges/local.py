@@ -16,7 +16,7 @@ from typing import Any
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.judged.base import Support
-from agent_dlc.checks.judged.claims import claims_of, sentences_of, standing_alone
+from agent_dlc.checks.judged.claims import claims_of, self_contained_statements, sentences_of
 from agent_dlc.checks.judged.probe import ANSWER, POLICY, request_version
 from agent_dlc.runtime.hashing import content_hash
 
@@ -47,7 +47,9 @@ class Windows:
 
     def __init__(self, passages: Sequence[str]) -> None:
         self.all = [window for position, text in enumerate(passages) for window in _windows(position, text)]
-        self.stated = {one: position for position, text in enumerate(passages) for one in standing_alone(text)}
+        self.stated = {
+            one: position for position, text in enumerate(passages) for one in self_contained_statements(text)
+        }
         """Sentences that back a claim in the same words, with no need of a model. Each has its passage."""
         counts = Counter(stem for window in self.all for stem in window.stems)
         self._rarity = {stem: log(1 + len(self.all) / count) for stem, count in counts.items()}

@@ -67,7 +67,7 @@ def sentences_of(text: str) -> list[str]:
     return [part for line in lines for part in _BREAK.split(line) if any(map(str.isalnum, part))]
 
 
-def standing_alone(passage: str) -> Iterator[str]:
+def self_contained_statements(passage: str) -> Iterator[str]:
     """Whole statements in prose. A list item, what follows "Myths:" and what opens with "It" need their context."""
     before = "."
     for line in passage.replace("\u2019", "'").splitlines():

@@ -123,7 +123,7 @@ VALUED = {
 }
 
 
-def lines_in_options(program: str, args: Sequence[str]) -> Iterator[str]:
+def _lines_in_options(program: str, args: Sequence[str]) -> Iterator[str]:
     """Every one counts: an option may be given several times, joined to its value, or cut short."""
     options = LINE_OPTIONS.get(program, "").split()
     letters = "".join(option[1] for option in options if len(option) == 2)
@@ -139,7 +139,7 @@ def lines_in_options(program: str, args: Sequence[str]) -> Iterator[str]:
             yield short[1] or following
 
 
-def line_in_git_setting(name: str, value: str) -> Iterator[str]:
+def _line_in_git_setting(name: str, value: str) -> Iterator[str]:
     """The command line of an alias, a pager, an editor or the like."""
     if name.lower().startswith(("alias.", "credential.")) and value.startswith("!"):
         yield value[1:]
@@ -217,7 +217,7 @@ def started_by(argv: Sequence[str]) -> Iterator[Started]:
     name = "timeout" if name == "gtimeout" else name
     while (operands := split(name, args, ordered=True).operands) and f"{name} {operands[0]}" in _SUBCOMMANDS:
         name, args = f"{name} {operands[0]}", operands[1:]
-    yield from (Started(line, maybe=True) for line in lines_in_options(name, args))
+    yield from (Started(line, maybe=True) for line in _lines_in_options(name, args))
     if name == "git" or name.startswith("git "):
         yield from _started_by_git(argv[1:])
     if name in ("find", "fd", "fdfind"):
@@ -244,14 +244,14 @@ def _started_by_git(args: Sequence[str]) -> Iterator[Started]:
     for option, setting in pairwise(args[: len(args) - len(operands)]):
         name, _, value = setting.partition("=")
         if option == "-c":
-            yield from (Started(line, maybe=True) for line in line_in_git_setting(name, value))
+            yield from (Started(line, maybe=True) for line in _line_in_git_setting(name, value))
     if operands[:1] == ["config"]:  # Whether a later command uses the setting is unknown.
         for name, value in pairwise(operands):
-            yield from (Started(line, guessed=True) for line in line_in_git_setting(name, value))
+            yield from (Started(line, guessed=True) for line in _line_in_git_setting(name, value))
     elif operands[:1] == ["for-each-repo"]:
         yield Started(["git", *split("", operands[1:], ordered=True).operands], maybe=True)
     elif operands:
-        yield from (Started(line, maybe=True) for line in lines_in_options(f"git {operands[0]}", operands[1:]))
+        yield from (Started(line, maybe=True) for line in _lines_in_options(f"git {operands[0]}", operands[1:]))
 
 
 def _handed_on(name: str, args: Sequence[str]) -> Iterator[Started]:
