@@ -53,8 +53,8 @@ def test_blocked_threads_stop_neither_the_next_run_nor_the_exit():
     Path("bot.py").write_text(FUNCTIONS)
     program = """
 from pathlib import Path
-from agent_dlc.agents import *
-from agent_dlc.config.agent import AgentSettings
+from agent_dlc.adapters.agents import *
+from agent_dlc.config.evaluate import AgentSettings
 for name, text in (("plain", "hang"), ("awaited", "block")):
     with open_agent(AgentSettings(python=f"bot:{name}", timeout=0.5), Path.cwd()) as agent:
         try:

@@ -162,7 +162,7 @@ def test_the_cap_stops_calls(judge):
 def test_binding_a_judge_loads_no_client(judge, kind):
     judge.configure(kind)
     write_standard([criterion("c", POLITE, "monitor")])
-    code = """import sys, pathlib; from agent_dlc.activities.project import Project
+    code = """import sys, pathlib; from agent_dlc.runtime.project import Project
 assert Project.open().scorers(pathlib.Path('standard')).judges
 print(sorted({'boto3', 'httpx', 'torch'} & set(sys.modules)))"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
