@@ -13,7 +13,8 @@ from agent_dlc.activities.evaluate import EvaluationResult, evaluate
 from agent_dlc.activities.release import Decision, decide_and_record
 from agent_dlc.activities.release.bundle.export import write_outputs
 from agent_dlc.render.blocks import Bullets
-from agent_dlc.reports.define import audit_report, build_report, definition_report
+from agent_dlc.reports.build import build_report
+from agent_dlc.reports.define import audit_report, definition_report
 from agent_dlc.reports.evaluation import evaluation_report
 from agent_dlc.reports.release import bundle_report, decision_report
 from agent_dlc.runtime.exit_codes import Exit

@@ -6,7 +6,7 @@ from agent_dlc.activities import build as activity
 from agent_dlc.api.arguments import StrPath, open_project, public_errors
 from agent_dlc.api.results import Displayed
 from agent_dlc.render.blocks import Report
-from agent_dlc.reports.define import build_report
+from agent_dlc.reports.build import build_report
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.store.versions import Build
 

@@ -1,4 +1,4 @@
-"""What Define and Build report: a standard, its audit and calibrations, and an agent version."""
+"""What Define reports: a standard, its audit and its calibrations."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,6 @@ from agent_dlc.activities.define.calibrate import Calibration, Calibrations, Dis
 from agent_dlc.activities.define.calibration_status import CalibrationStatus
 from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text, clipped, counted
 from agent_dlc.stats.calibration import Agreement
-from agent_dlc.store.versions import Build
 
 _SURVIVORS_SHOWN = 5
 _SHOWN = 10
@@ -165,23 +164,3 @@ def _disagreement(one: Disagreement) -> str:
     score = "" if one.score is None else f", score {one.score:g}"
     why = f" ({clipped(one.reason)})" if one.reason else ""
     return f"{clipped(one.id, 80)}: labelled {one.label}, judged {'/'.join(one.verdicts)}{score}{why}"
-
-
-def build_report(build: Build) -> Report:
-    rows: list[list[Text | str]] = [
-        [
-            name,
-            clipped(", ".join([*part.files, *part.settings]), 80),
-            Text(", ".join(build.changed.get(name, ())), "unsure"),
-        ]
-        for name, part in build.parts.items()
-    ]
-    lineage = [
-        f"parent {build.parent}" if build.parent else "the first version",
-        build.commit and f"commit {build.commit}",
-    ]
-    return [
-        Heading(f"Agent version {build.version}"),
-        Text(", ".join(filter(None, lineage)), "quiet"),
-        Table(["part", "made of", "changed"], rows),
-    ]

@@ -80,6 +80,7 @@ class Reader:
         last = line.rstrip()[-1:]
         fits = self._fits(passage)
         opens = line.lstrip().startswith((b"{", b"["))
+        previous = self.number
         while (line := self._next_line()) and opens:
             bare = line.strip()
             # Within a document an object always follows one of these, so any other starts a new record.
@@ -89,7 +90,9 @@ class Reader:
                 break
             last = bare[-1:] or last
             if fits:
-                passage += line
+                # A line that an export's reader skipped still counts in the line numbers of messages.
+                passage += b"\n" * (self.number - previous - 1) + line
+                previous = self.number
                 fits = self._fits(passage)
         return passage.decode(errors="surrogateescape") if fits else None, line
 
