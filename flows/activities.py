@@ -20,28 +20,28 @@ from agent_dlc.flows.common import (
     conclude,
     dlc_flow,
 )
-from agent_dlc.flows.concurrency import NEWS, WORK, in_turn
+from agent_dlc.flows.concurrency import INGEST, WORK, with_locks
 from agent_dlc.tasks.common import ProjectPaths
 from agent_dlc.tasks.inner_loop import build_agent, decide_release, define_standard, evaluate_agent
 from agent_dlc.tasks.outer_loop import feed_back, observe_production
 
 
 @dlc_flow
-@in_turn(WORK)
+@with_locks(WORK)
 def define(standard: Standard, workspace: Workspace = None, config: Config = None) -> State[Any]:
     """Validate a standard, and audit its scorers."""
     return conclude(standard, define_standard(ProjectPaths(workspace, config), standard))
 
 
 @dlc_flow
-@in_turn(WORK)
+@with_locks(WORK)
 def build(standard: Standard, workspace: Workspace = None, config: Config = None) -> State[Any]:
     """Record the agent version."""
     return conclude(standard, build_agent(ProjectPaths(workspace, config)))
 
 
 @dlc_flow
-@in_turn(WORK)
+@with_locks(WORK)
 def evaluate(
     standard: Standard,
     runs: Runs = None,
@@ -54,7 +54,7 @@ def evaluate(
 
 
 @dlc_flow
-@in_turn(WORK)
+@with_locks(WORK)
 def release(
     standard: Standard,
     evaluation: Evaluation = None,
@@ -68,7 +68,7 @@ def release(
 
 
 @dlc_flow
-@in_turn(WORK, NEWS)
+@with_locks(WORK, INGEST)
 def observe(
     standard: Standard,
     sources: Sources = None,
@@ -79,12 +79,12 @@ def observe(
     config: Config = None,
 ) -> State[Any]:
     """Score production, and group its failures into findings."""
-    place = ProjectPaths(workspace, config)
-    return conclude(standard, observe_production(place, standard, sources or (), since, until, sample))
+    paths = ProjectPaths(workspace, config)
+    return conclude(standard, observe_production(paths, standard, sources or (), since, until, sample))
 
 
 @dlc_flow
-@in_turn(WORK)
+@with_locks(WORK)
 def feedback(standard: Standard, workspace: Workspace = None, config: Config = None) -> State[Any]:
     """Turn reviewed findings into regression cases and tickets."""
     return conclude(standard, feed_back(ProjectPaths(workspace, config), standard))

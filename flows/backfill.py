@@ -1,17 +1,17 @@
-"""Production's past."""
+"""The `backfill` flow: score a past window of production."""
 
 from typing import Any
 
 from prefect import State
 
 from agent_dlc.flows.common import Config, Sample, Sources, Standard, Start, Until, Workspace, conclude, dlc_flow
-from agent_dlc.flows.concurrency import WORK, in_turn
+from agent_dlc.flows.concurrency import WORK, with_locks
 from agent_dlc.tasks.common import ProjectPaths
 from agent_dlc.tasks.outer_loop import observe_production
 
 
 @dlc_flow
-@in_turn(WORK)
+@with_locks(WORK)
 def backfill(
     standard: Standard,
     since: Start,
@@ -22,5 +22,5 @@ def backfill(
     config: Config = None,
 ) -> State[Any]:
     """Score a past window of production. It moves no cursor, and scores no session twice."""
-    place = ProjectPaths(workspace, config)
-    return conclude(standard, observe_production(place, standard, sources or (), since, until, sample))
+    paths = ProjectPaths(workspace, config)
+    return conclude(standard, observe_production(paths, standard, sources or (), since, until, sample))

@@ -70,21 +70,21 @@ class FlowResult:
 class NotPassed(Exception):
     """What calling a flow raises when it ran to its end, and found the standard unmet or could not tell."""
 
-    def __init__(self, message: str, ending: FlowResult | None = None) -> None:
+    def __init__(self, message: str, flow_result: FlowResult | None = None) -> None:
         super().__init__(message)
-        self.ending = ending
+        self.flow_result = flow_result
 
 
 def conclude(standard: Path, *steps: TaskResult[Any], by: TaskResult[Any] | None = None) -> State[Any]:
     """Publishes the reports, and gives the state of the step `by`, or else of the worst."""
     decisive = by or worst(*steps)
-    ending = FlowResult(str(flow_run.id), steps, decisive)
+    flow_result = FlowResult(str(flow_run.id), steps, decisive)
     public = [block for step in steps for block in step.public or step.report]
     publish(f"{flow_run.flow_name} {load_standard(standard).name}", public)
     message = f"{decisive.activity} ended as {decisive.state}. The run's artifact has the report."
     if decisive.code in (Exit.MET, Exit.PARTIAL):
-        return Completed(name=decisive.state, message=message, data=ending)
-    return Failed(name=decisive.state, message=message, data=NotPassed(message, ending))
+        return Completed(name=decisive.state, message=message, data=flow_result)
+    return Failed(name=decisive.state, message=message, data=NotPassed(message, flow_result))
 
 
 def skipped(activity: str, why: str) -> State[Any]:
@@ -107,7 +107,7 @@ def attempt(activity: str, step: Callable[[], TaskResult[Any]]) -> TaskResult[An
 
 
 def with_results(*steps: TaskResult[Any]) -> list[TaskResult[Any]]:
-    """Without those that had nothing to do."""
+    """Leaves out the steps that had nothing to do."""
     return [step for step in steps if step.result is not None]
 
 
@@ -116,12 +116,12 @@ def worst(*steps: TaskResult[Any]) -> TaskResult[Any]:
 
 
 def run_to_end(flow: Flow[..., Any], **parameters: Any) -> FlowResult:
-    """Runs a flow and returns its ending, whatever the verdict. A flow that broke off raises what stopped it."""
+    """Runs a flow and returns its result, whatever the verdict. If the flow crashed, its exception is raised."""
     state = flow(**parameters, return_state=True)
     result = state.result(raise_on_failure=False)
-    ending = result.ending if isinstance(result, NotPassed) else result
-    if isinstance(ending, FlowResult):
-        return ending
+    flow_result = result.flow_result if isinstance(result, NotPassed) else result
+    if isinstance(flow_result, FlowResult):
+        return flow_result
     if isinstance(result, BaseException):
         raise result
     raise ServiceError(f"Prefect ended the flow {flow.name} as {state.name}: {state.message}")

@@ -1,6 +1,6 @@
 """One run at a time for each standard, whichever flow it is of and whoever started it.
 
-The turn is a file lock beside the store, which needs no server and ends with its process, however that dies.
+It uses file locks in the workspace, which need no server and are released even if the process is killed.
 """
 
 import fcntl
@@ -26,12 +26,12 @@ Parameters = ParamSpec("Parameters")
 Body = Callable[Parameters, State[Any]]
 
 WORK = "work"
-NEWS = "news"
-"""Reading what is new in production. `watch` needs only this turn, so a long gate or backfill delays no alert."""
+INGEST = "news"
+"""Held while reading new production data. `watch` needs only this, so a long gate or backfill delays no alert."""
 
 
-def in_turn(*turns: str, wait: bool = True) -> Callable[[Body[Parameters]], Body[Parameters]]:
-    """For a flow that takes `standard`, `workspace` and `config`. Without `wait`, a busy turn skips the run."""
+def with_locks(*names: str, wait: bool = True) -> Callable[[Body[Parameters]], Body[Parameters]]:
+    """For a flow that takes `standard`, `workspace` and `config`. Without `wait`, a held lock skips the run."""
 
     def decorate(body: Body[Parameters]) -> Body[Parameters]:
         @wraps(body)
@@ -41,9 +41,9 @@ def in_turn(*turns: str, wait: bool = True) -> Callable[[Body[Parameters]], Body
             folder = ProjectPaths(given.get("workspace"), given.get("config")).open().workspace.create() / "turns"
             folder.mkdir(exist_ok=True)
             with ExitStack() as held:
-                for turn in sorted(turns, reverse=True):  # WORK first: a run that waits for it holds up no watch.
-                    lock = held.enter_context((folder / f"{content_hash(name)}-{turn}.lock").open("a"))
-                    if not _take(lock, name, wait):
+                for kind in sorted(names, reverse=True):  # WORK first, so that waiting for it blocks no `watch`.
+                    lock = held.enter_context((folder / f"{content_hash(name)}-{kind}.lock").open("a"))
+                    if not _acquire(lock, name, wait):
                         return skipped(body.__name__, f"Another run is reading what is new for {name}.")
                     held.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # A child that an agent forked may outlive the run.
                 return body(*args, **kwargs)
@@ -60,7 +60,7 @@ def _name(standard: Path) -> str:
         return standard.name
 
 
-def _take(lock: IO[str], name: str, wait: bool) -> bool:
+def _acquire(lock: IO[str], name: str, wait: bool) -> bool:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -40,7 +40,7 @@ class Deployed(msgspec.Struct):
 class Deployer:
     def __init__(self, client: SyncPrefectClient, project: Project, config: Path | None) -> None:
         self.client, self.project = client, project
-        self.place = {"workspace": str(project.workspace.folder), "config": config and str(config.absolute())}
+        self.paths = {"workspace": str(project.workspace.folder), "config": config and str(config.absolute())}
         self.entries = YAML(typ="safe").load((files("agent_dlc") / "prefect.yaml").read_text())["deployments"]
 
     def ensure_pools(self) -> None:
@@ -74,7 +74,7 @@ class Deployer:
             before = self.client.read_deployment_by_name(full_name)
         except ObjectNotFound:
             before = None
-        # Writing a deployment drops its coming runs, so a timer that always wrote could cost a night.
+        # Writing a deployment drops its scheduled runs, so an unchanged one is left alone.
         if before and (before.version, before.work_pool_name) == (version, fields["work_pool_name"]):
             return _deployed(full_name, "unchanged", before)
 
@@ -93,7 +93,7 @@ class Deployer:
 
     def _fields(self, entry: dict[str, Any], flow: Flow[..., Any], folder: Path) -> dict[str, Any]:
         # A link is kept as one, so that it can be pointed at the standard's next version.
-        given = {"standard": str(folder.absolute()), "sample": self.project.config.schedule.sample, **self.place}
+        given = {"standard": str(folder.absolute()), "sample": self.project.config.schedule.sample, **self.paths}
         return {
             "entrypoint": entry["entrypoint"],
             "tags": entry["tags"],

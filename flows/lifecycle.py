@@ -1,4 +1,4 @@
-"""Both loops."""
+"""The `lifecycle` flow: `gate`, then `nightly`."""
 
 from typing import Any
 
@@ -42,5 +42,5 @@ def lifecycle(
     """Run `gate`, then `nightly`. Production is observed even if the candidate is blocked: an earlier one is live."""
     shared = {"standard": standard, "workspace": workspace, "config": config}
     gated = run_to_end(gate, runs=runs, outcomes=outcomes, manifest=manifest, bundle=bundle, **shared)
-    night = run_to_end(nightly, sources=sources, since=since, until=until, sample=sample, **shared)
-    return conclude(standard, *gated.steps, *night.steps, by=worst(gated.decisive, night.decisive))
+    observed = run_to_end(nightly, sources=sources, since=since, until=until, sample=sample, **shared)
+    return conclude(standard, *gated.steps, *observed.steps, by=worst(gated.decisive, observed.decisive))

@@ -25,23 +25,23 @@ class FlowEntry(NamedTuple):
     """Besides `standard`."""
 
 
-_PLACE = ("workspace", "config")
+_PROJECT = ("workspace", "config")
 _EVALUATE = ("runs", "outcomes")
 _OUTPUTS = ("manifest", "bundle")
 _OBSERVE = ("sources", "since", "until", "sample")
 
 FLOWS = {
-    "define": FlowEntry("activities", _PLACE),
-    "build": FlowEntry("activities", _PLACE),
-    "evaluate": FlowEntry("activities", (*_EVALUATE, *_PLACE)),
-    "release": FlowEntry("activities", ("evaluation", *_OUTPUTS, *_PLACE)),
-    "observe": FlowEntry("activities", (*_OBSERVE, *_PLACE)),
-    "feedback": FlowEntry("activities", _PLACE),
-    "gate": FlowEntry("gate", (*_EVALUATE, *_OUTPUTS, *_PLACE)),
-    "watch": FlowEntry("watch", ("sources", *_PLACE)),
-    "nightly": FlowEntry("nightly", (*_OBSERVE, *_PLACE)),
-    "backfill": FlowEntry("backfill", (*_OBSERVE, *_PLACE)),
-    "lifecycle": FlowEntry("lifecycle", (*_EVALUATE, *_OUTPUTS, *_OBSERVE, *_PLACE)),
+    "define": FlowEntry("activities", _PROJECT),
+    "build": FlowEntry("activities", _PROJECT),
+    "evaluate": FlowEntry("activities", (*_EVALUATE, *_PROJECT)),
+    "release": FlowEntry("activities", ("evaluation", *_OUTPUTS, *_PROJECT)),
+    "observe": FlowEntry("activities", (*_OBSERVE, *_PROJECT)),
+    "feedback": FlowEntry("activities", _PROJECT),
+    "gate": FlowEntry("gate", (*_EVALUATE, *_OUTPUTS, *_PROJECT)),
+    "watch": FlowEntry("watch", ("sources", *_PROJECT)),
+    "nightly": FlowEntry("nightly", (*_OBSERVE, *_PROJECT)),
+    "backfill": FlowEntry("backfill", (*_OBSERVE, *_PROJECT)),
+    "lifecycle": FlowEntry("lifecycle", (*_EVALUATE, *_OUTPUTS, *_OBSERVE, *_PROJECT)),
 }
 
 _DEFAULTS = {
@@ -109,7 +109,7 @@ def _configure(workspace: Workspace, profiles: bool) -> None:
 
 
 def _claim_home(workspace: Workspace) -> Path:
-    """The first home that no other process holds. Two temporary servers on one database stall each other."""
+    """The first PREFECT_HOME that no other process holds. Two temporary servers on one database stall each other."""
     numbers = count(1)
     while True:
         home = workspace.create() / "prefect" / str(next(numbers))

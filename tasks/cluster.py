@@ -10,7 +10,7 @@ from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.project import Project
 from agent_dlc.runtime.workers import on_cluster
 
-PATIENCE = 30
+CONNECT_TIMEOUT = 30
 """Seconds to wait for the scheduler, and for its first worker."""
 
 
@@ -23,8 +23,8 @@ class _Cluster:
 
 
 @contextmanager
-def spread(project: Project) -> Iterator[Project]:
-    """Within, work goes to the cluster that `dlc.yaml` names, if it names one."""
+def cluster_context(project: Project) -> Iterator[Project]:
+    """Inside this context, work goes to the cluster that `dlc.yaml` names, if it names one."""
     if not (address := project.config.workers.dask):
         yield project
         return
@@ -35,12 +35,14 @@ def spread(project: Project) -> Iterator[Project]:
         raise InputError("`workers.dask` needs the extra: pip install 'agent-dlc[dask]'") from None
     with ExitStack() as stack:
         try:
-            runner = DaskTaskRunner(address=address, client_kwargs={"timeout": PATIENCE, "set_as_default": False})
+            runner = DaskTaskRunner(
+                address=address, client_kwargs={"timeout": CONNECT_TIMEOUT, "set_as_default": False}
+            )
             client = stack.enter_context(runner).client
-            client.wait_for_workers(1, timeout=PATIENCE)
+            client.wait_for_workers(1, timeout=CONNECT_TIMEOUT)
         except OSError as error:
             raise ServiceError(f"the Dask scheduler at {address} has no worker for us: {error}") from None
-        # Not pure, or Dask would hash every parcel, and hand a retry its earlier failure.
+        # With pure=True, Dask would hash every chunk, and give a retry the cached failure.
         stack.enter_context(on_cluster(_Cluster(client.get_executor(pure=False), len(client.nthreads()))))
         try:
             yield project

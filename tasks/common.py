@@ -49,7 +49,7 @@ class TaskResult(Generic[Result]):
     state: str = "Completed"
     """The name of the flow run's state, if this activity decides it."""
     public: Report | None = None
-    """For Prefect, in place of a report that may quote a trace."""
+    """Published to Prefect in place of `report`, when that may quote a trace."""
 
 
 def _service_failed(_task: Any, _run: Any, state: State[Any]) -> bool:

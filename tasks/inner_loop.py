@@ -19,7 +19,7 @@ from agent_dlc.reports.evaluation import evaluation_report
 from agent_dlc.reports.release import bundle_report, decision_report
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.store.versions import Build
-from agent_dlc.tasks.cluster import spread
+from agent_dlc.tasks.cluster import cluster_context
 from agent_dlc.tasks.common import WITHHELD, ProjectPaths, TaskResult, once
 
 _EVALUATED = {Exit.MET: "Completed", Exit.NOT_MET: "NotMet", Exit.COULD_NOT_TELL: "Inconclusive"}
@@ -27,24 +27,24 @@ _DECIDED = {"release": "Released", "partial": "PartlyReleased", "blocked": "Bloc
 
 
 @once
-def define_standard(place: ProjectPaths, standard: Path) -> TaskResult[Definition]:
-    judges = place.open().judges()
+def define_standard(paths: ProjectPaths, standard: Path) -> TaskResult[Definition]:
+    judges = paths.open().judges()
     definition, audited = define(standard, judges), audit(standard, judges=judges)
     report = [*definition_report(definition), Bullets(definition.warnings), *audit_report(audited)]
     return TaskResult("define", definition, report, state="Completed" if audited.passed else "Unaudited")
 
 
 @once
-def build_agent(place: ProjectPaths) -> TaskResult[Build]:
-    built = build(place.open())
+def build_agent(paths: ProjectPaths) -> TaskResult[Build]:
+    built = build(paths.open())
     return TaskResult("build", built, build_report(built))
 
 
 @once
 def evaluate_agent(
-    place: ProjectPaths, standard: Path, runs: Sequence[Path], outcomes: Path | None
+    paths: ProjectPaths, standard: Path, runs: Sequence[Path], outcomes: Path | None
 ) -> TaskResult[EvaluationResult]:
-    with spread(place.open()) if runs else nullcontext(place.open()) as project:
+    with cluster_context(paths.open()) if runs else nullcontext(paths.open()) as project:
         evaluation = evaluate(project, standard, runs, outcomes)
     code = evaluation.exit_code
     # A reason may quote the run, as the message of an agent's crash does.
@@ -54,9 +54,9 @@ def evaluate_agent(
 
 @once
 def decide_release(
-    place: ProjectPaths, standard: Path, evaluation: str | None, manifest: Path | None, bundle: Path | None
+    paths: ProjectPaths, standard: Path, evaluation: str | None, manifest: Path | None, bundle: Path | None
 ) -> TaskResult[Decision]:
-    project = place.open()
+    project = paths.open()
     decision = write_outputs(project, decide_and_record(project, standard, evaluation), manifest, bundle)
     report = [*decision_report(decision), *bundle_report(decision)]
     return TaskResult("release", decision, report, Exit(decision.exit_code), _DECIDED[decision.decision])

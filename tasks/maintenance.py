@@ -1,4 +1,4 @@
-"""Housekeeping, as tasks. Each has no result where the project does not ask for it."""
+"""Housekeeping, as tasks. A task's result is None if the project does not configure it."""
 
 from pathlib import Path
 
@@ -12,15 +12,15 @@ from agent_dlc.tasks.common import ProjectPaths, TaskResult, once, with_retries
 
 
 @once
-def send_back(place: ProjectPaths, standard: Path) -> TaskResult[None]:
-    """Observe and Feedback send stops and cases, and only warn if they cannot. Here that fails the run."""
-    send(place.open(), load_standard(standard).name)
+def send_back(paths: ProjectPaths, standard: Path) -> TaskResult[None]:
+    """Uploads stopped rollouts and promoted cases. Observe and Feedback only warn if that fails; this raises."""
+    send(paths.open(), load_standard(standard).name)
     return TaskResult("send", None, [])
 
 
 @with_retries
-def apply_retention(place: ProjectPaths) -> TaskResult[Pruned | None]:
-    project = place.open()
+def apply_retention(paths: ProjectPaths) -> TaskResult[Pruned | None]:
+    project = paths.open()
     if not (project.config.retention and holds_data(project.workspace)):
         return TaskResult("prune", None, [])
     pruned = prune(project)
@@ -28,8 +28,8 @@ def apply_retention(place: ProjectPaths) -> TaskResult[Pruned | None]:
 
 
 @with_retries
-def back_up(place: ProjectPaths) -> TaskResult[BackedUp | None]:
-    project = place.open()
+def back_up(paths: ProjectPaths) -> TaskResult[BackedUp | None]:
+    project = paths.open()
     if not (project.storage() and holds_data(project.workspace)):
         return TaskResult("backup", None, [])
     made = backup(project)

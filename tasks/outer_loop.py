@@ -13,7 +13,7 @@ from agent_dlc.render.blocks import Heading
 from agent_dlc.reports.feedback import feedback_report
 from agent_dlc.reports.observe import observation_report
 from agent_dlc.runtime.exit_codes import Exit
-from agent_dlc.tasks.cluster import spread
+from agent_dlc.tasks.cluster import cluster_context
 from agent_dlc.tasks.common import WITHHELD, ProjectPaths, TaskResult, once, with_retries
 from agent_dlc.tasks.events import emit_alerts, emit_rates
 
@@ -22,23 +22,23 @@ _OBSERVED = {Exit.MET: "Completed", Exit.NOT_MET: "Alerted", Exit.COULD_NOT_TELL
 
 @with_retries
 def observe_production(
-    place: ProjectPaths, standard: Path, sources: Sequence[str], since: str | None, until: str | None, sample: float
+    paths: ProjectPaths, standard: Path, sources: Sequence[str], since: str | None, until: str | None, sample: float
 ) -> TaskResult[Observation]:
-    with spread(place.open()) as project:
+    with cluster_context(paths.open()) as project:
         observation = observe(project, standard, sources, since, until, sample)
     emit_rates(observation)
     return _observed("observe", observation)
 
 
 @with_retries
-def watch_production(place: ProjectPaths, standard: Path, sources: Sequence[str]) -> TaskResult[Observation]:
-    return _observed("watch", watch(place.open(), standard, sources))
+def watch_production(paths: ProjectPaths, standard: Path, sources: Sequence[str]) -> TaskResult[Observation]:
+    return _observed("watch", watch(paths.open(), standard, sources))
 
 
 @once
-def rerun_test_set(place: ProjectPaths, standard: Path) -> TaskResult[EvaluationResult | None]:
-    """It decides no state: Observe alerts if the result has moved."""
-    result = rerun_baseline(place.open(), standard)
+def rerun_test_set(paths: ProjectPaths, standard: Path) -> TaskResult[EvaluationResult | None]:
+    """Its result does not set the flow's state: Observe raises an alert if the rates have changed."""
+    result = rerun_baseline(paths.open(), standard)
     if result is None:
         return TaskResult("rerun", None, [])
     return TaskResult("rerun", result, [Heading(f"The test set was run again: evaluation {result.evaluation}")])
@@ -54,6 +54,6 @@ def _observed(activity: str, observation: Observation) -> TaskResult[Observation
 
 
 @with_retries
-def feed_back(place: ProjectPaths, standard: Path) -> TaskResult[Feedback]:
-    added = feedback(place.open(), standard)
+def feed_back(paths: ProjectPaths, standard: Path) -> TaskResult[Feedback]:
+    added = feedback(paths.open(), standard)
     return TaskResult("feedback", added, feedback_report(added), added.exit_code, _OBSERVED[added.exit_code])

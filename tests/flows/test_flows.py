@@ -225,7 +225,7 @@ def test_a_backfill_scores_its_window_and_leaves_the_rest_to_the_night(dlc, star
 
 
 def test_a_watch_gives_way_only_to_a_run_that_reads_the_same_news(dlc, api, starter):
-    from agent_dlc.flows.concurrency import NEWS, WORK, in_turn
+    from agent_dlc.flows.concurrency import INGEST, WORK, with_locks
 
     source = ("--source", write_lines("p.jsonl", [{"steps": [user(), call("wipe")]}]), "--json")
     watched = write_standard([NO_WIPE], "watched")
@@ -233,10 +233,10 @@ def test_a_watch_gives_way_only_to_a_run_that_reads_the_same_news(dlc, api, star
     def watch(standard):
         return dlc("run", "watch", watched, *source)
 
-    skipped = in_turn(WORK, NEWS)(watch)(shutil.copytree(watched, Path("same-name")))
+    skipped = with_locks(WORK, INGEST)(watch)(shutil.copytree(watched, Path("same-name")))
     assert (skipped.code, state_of(api, skipped)) == (3, ("CANCELLED", "Skipped"))
-    assert in_turn(WORK)(watch)(watched).json["state"] == "Alerted"
-    assert in_turn(WORK, NEWS)(watch)(Path("standard")).json["state"] == "Completed"
+    assert with_locks(WORK)(watch)(watched).json["state"] == "Alerted"
+    assert with_locks(WORK, INGEST)(watch)(Path("standard")).json["state"] == "Completed"
 
 
 def test_schedule_writes_only_what_changed_and_unpauses_nothing(dlc, api):

@@ -56,7 +56,7 @@ def approve(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Approve the criteria, scorers and golden set as they stand."""
+    """Approve the criteria, scorers and golden set as they are."""
     from agent_dlc.activities.define import approve
     from agent_dlc.reports.define import approval_report
 
@@ -93,8 +93,8 @@ def calibrate(
     if standard or criterion or repeats > 1 or not scores or threshold is None:
         raise InputError("give either STANDARD [--criterion ID] [--repeats N], or --scores FILE --threshold T")
     result = calibrate_table(scores, threshold)
-    told = result.kappa is not None and result.confusion.untold < sum(result.labels.values())
-    finish(result, table_report(result, threshold), as_json, Exit.MET if told else Exit.COULD_NOT_TELL)
+    conclusive = result.kappa is not None and result.confusion.untold < sum(result.labels.values())
+    finish(result, table_report(result, threshold), as_json, Exit.MET if conclusive else Exit.COULD_NOT_TELL)
 
 
 def backtest(

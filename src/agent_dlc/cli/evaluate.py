@@ -49,7 +49,7 @@ def evaluate(
     failed: Annotated[bool, typer.Option("--failed", help="Only the examples that did not pass last time.")] = False,
     concurrency: Annotated[int | None, typer.Option(metavar="N", help="Live runs at once.")] = None,
     max_cost: Annotated[float | None, typer.Option(metavar="AMOUNT", help="Start no run after spending this.")] = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Do not go on from a stopped evaluation.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume a stopped evaluation.")] = False,
     junit: JunitFile = None,
     summary: SummaryFile = None,
     workspace: WorkspaceFolder = None,

@@ -68,7 +68,7 @@ def confirm(
     finding: Finding,
     by: By,
     expected: Annotated[
-        str, typer.Option("--expected", metavar="TEXT", callback=utf8, help="What it should have done.")
+        str, typer.Option("--expected", metavar="TEXT", callback=utf8, help="What it should have result.")
     ] = "",
     seen: Seen = None,
     workspace: WorkspaceFolder = None,
@@ -110,7 +110,7 @@ def dismiss(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """The scorer was wrong: make it an audit case, which holds up releases until the scorer is mended."""
+    """The scorer was wrong: make it an audit case, which holds up releases until the scorer is fixed."""
     from agent_dlc.activities.feedback.queue import show
     from agent_dlc.activities.feedback.review import dismiss
     from agent_dlc.runtime.project import Project

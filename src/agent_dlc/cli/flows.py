@@ -14,6 +14,9 @@ from agent_dlc.errors import InputError
 from agent_dlc.render.blocks import Bullets, Heading, Report, Table
 from agent_dlc.runtime.exit_codes import Exit
 
+if TYPE_CHECKING:
+    from agent_dlc.flows.deploy import Deployed
+
 log = logging.getLogger(__name__)
 
 _FLOW = "define, build, evaluate, release, observe, feedback, gate, watch, nightly, backfill or lifecycle."
@@ -71,10 +74,10 @@ def run(
         given |= {"workspace": project.workspace.folder, "config": config}
 
     start_prefect(project.workspace)
-    ending = run_flow(flow, standard=standard, **given)
-    state = ending.decisive.state
-    document = {"flow": flow, "flow_run": ending.flow_run, "state": state, **ending.results}
-    finish(document, [*ending.report, Heading(f"Flow {flow}: {state}")], as_json, ending.decisive.code)
+    flow_result = run_flow(flow, standard=standard, **given)
+    state = flow_result.decisive.state
+    document = {"flow": flow, "flow_run": flow_result.flow_run, "state": state, **flow_result.results}
+    finish(document, [*flow_result.report, Heading(f"Flow {flow}: {state}")], as_json, flow_result.decisive.code)
 
 
 def _parameters(flow: str, given: dict[str, Any]) -> tuple[str, ...]:
@@ -93,10 +96,6 @@ def _check_exist(*paths: Path | None) -> None:
     for path in paths:
         if path and not path.exists():
             raise InputError(f"{path}: no such file or folder")
-
-
-if TYPE_CHECKING:
-    from agent_dlc.flows.deploy import Deployed
 
 
 def schedule(

@@ -19,7 +19,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the changes, and m
 
 
 def deploy(
-    standards: Annotated[list[Path], typer.Argument(metavar="STANDARD...", help="Each gets an alarm on its nights.")],
+    standards: Annotated[list[Path], typer.Argument(metavar="STANDARD...", help="Each gets a missed-run alarm.")],
     name: Name = "main",
     subnet: Annotated[str | None, typer.Option(metavar="ID", help="At first: one of the default VPC.")] = None,
     instance_type: Annotated[str | None, typer.Option(metavar="TYPE", help="x86-64. At first: t3.large")] = None,
@@ -39,9 +39,9 @@ def deploy(
         "PrefectUrl": prefect_url,
     }
     given = {key: str(value).strip() for key, value in options.items() if value is not None}
-    done = Deployment(name).deploy(config or Path(CONFIG), standards, given, dry_run=dry_run)
-    places = [f"Publish with: dlc publish STANDARD --to {done.storage}", f"Alerts go to {done.topic}"]
-    finish(done, [*_report(done), *([Bullets(places)] if done.storage else [])], as_json)
+    result = Deployment(name).deploy(config or Path(CONFIG), standards, given, dry_run=dry_run)
+    next_steps = [f"Publish with: dlc publish STANDARD --to {result.storage}", f"Alerts go to {result.topic}"]
+    finish(result, [*_report(result), *([Bullets(next_steps)] if result.storage else [])], as_json)
 
 
 def destroy(
@@ -53,21 +53,21 @@ def destroy(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove the host. Its data stays, and the next deployment takes it up."""
+    """Remove the host. Its data stays, and the next deployment reuses it."""
     if delete_data not in (None, name):
         raise InputError(f"to delete the data of {name} for good, give --delete-data {name}")
-    done = Deployment(name).destroy(data=delete_data is not None, dry_run=dry_run)
-    kept = f"The volume, the tokens and {done.storage} stay, and cost money until --delete-data {name}"
-    finish(done, [*_report(done), *([Bullets([kept])] if done.storage else [])], as_json)
+    result = Deployment(name).destroy(data=delete_data is not None, dry_run=dry_run)
+    kept = f"The volume, the tokens and {result.storage} stay, and cost money until --delete-data {name}"
+    finish(result, [*_report(result), *([Bullets([kept])] if result.storage else [])], as_json)
 
 
-def _report(done: DeploymentResult) -> Report:
-    if not done.changes:
+def _report(result: DeploymentResult) -> Report:
+    if not result.changes:
         return [Heading("Nothing to change")]
-    rows = [(one.stack, one.action, one.resource, one.type) for one in done.changes]
+    rows = [(one.stack, one.action, one.resource, one.type) for one in result.changes]
     return [
         Table(("Stack", "Change", "Resource", "Type"), rows),
-        Heading("Dry run: nothing was changed" if done.dry_run else "Done"),
+        Heading("Dry run: nothing was changed" if result.dry_run else "Done"),
     ]
 
 

@@ -30,7 +30,9 @@ def prune(
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="Such as 90d. Default: `retention` in dlc.yaml.")
     ] = None,
-    user: Annotated[str | None, typer.Option(metavar="ID", callback=utf8, help="All of this user's instead.")] = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="ID", callback=utf8, help="Delete this user's sessions instead.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be deleted.")] = False,
     workspace: WorkspaceFolder = None,
     config: ConfigFile = None,
@@ -57,15 +59,17 @@ def export(
     from agent_dlc.reports.maintenance import export_report
     from agent_dlc.runtime.project import Project
 
-    done = export_parquet(Project.open(workspace, config).workspace, folder, text=text)
-    finish(done, export_report(done), as_json)
+    result = export_parquet(Project.open(workspace, config).workspace, folder, text=text)
+    finish(result, export_report(result), as_json)
 
 
-_PLACE = "A folder or s3://BUCKET/PREFIX. Default: backups/ under `storage` in dlc.yaml."
+_LOCATION_HELP = "A folder or s3://BUCKET/PREFIX. Default: backups/ under `storage` in dlc.yaml."
 
 
 def backup(
-    destination: Annotated[str | None, typer.Argument(metavar="[DESTINATION]", callback=utf8, help=_PLACE)] = None,
+    destination: Annotated[
+        str | None, typer.Argument(metavar="[DESTINATION]", callback=utf8, help=_LOCATION_HELP)
+    ] = None,
     workspace: WorkspaceFolder = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
@@ -81,9 +85,10 @@ def backup(
 
 def restore(
     source: Annotated[
-        str | None, typer.Argument(metavar="[SOURCE]", callback=utf8, help=f"One backup, or where they are. {_PLACE}")
+        str | None,
+        typer.Argument(metavar="[SOURCE]", callback=utf8, help=f"One backup, or where they are. {_LOCATION_HELP}"),
     ] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Set aside what the workspace holds.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Move the workspace's current data aside.")] = False,
     if_empty: Annotated[
         bool, typer.Option("--if-empty", help="Do nothing if the workspace holds results, or there is no backup.")
     ] = False,
@@ -96,5 +101,5 @@ def restore(
     from agent_dlc.reports.maintenance import restore_report
     from agent_dlc.runtime.project import Project
 
-    done = restore(Project.open(workspace, config), source, replace=replace, if_empty=if_empty)
-    finish(done, restore_report(done), as_json)
+    result = restore(Project.open(workspace, config), source, replace=replace, if_empty=if_empty)
+    finish(result, restore_report(result), as_json)

@@ -129,7 +129,7 @@ def silence(
     workspace: WorkspaceFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Hold back an alert's messages."""
+    """Mute an alert's notifications."""
     _run(standard, workspace, as_json, key, hours)
 
 
@@ -157,7 +157,10 @@ def _run(folder: Path, workspace: Path | None, as_json: bool, key: str | None = 
 
 
 baseline_app = typer.Typer(
-    name="baseline", help="What drift is measured against.", no_args_is_help=True, rich_markup_mode=None
+    name="baseline",
+    help="Show or reset the baseline that drift is measured against.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 
 
@@ -165,7 +168,7 @@ baseline_app = typer.Typer(
 def show(
     standard: StandardFolder, workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False
 ) -> None:
-    """Show production night by night, and the changes that stand."""
+    """Show production's rates day by day, and the drift that is still open."""
     from agent_dlc.activities.observe.drift import baseline
     from agent_dlc.reports.observe import baseline_report
     from agent_dlc.runtime.project import Project
@@ -183,7 +186,7 @@ def accept(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Take the nights since a change as the new baseline."""
+    """Take the days since a drift began as the new baseline."""
     from agent_dlc.activities.observe import drift
     from agent_dlc.reports.observe import acceptance_report
     from agent_dlc.runtime.project import Project
@@ -193,7 +196,7 @@ def accept(
 
 
 quarantine_app = typer.Typer(
-    name="quarantine", help="What Observe could not score.", no_args_is_help=True, rich_markup_mode=None
+    name="quarantine", help="List or retry what Observe could not score.", no_args_is_help=True, rich_markup_mode=None
 )
 
 
