@@ -10,7 +10,7 @@ import duckdb
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from agent_dlc.errors import InputError, ServiceError
-from agent_dlc.runtime.locks import file_lock
+from agent_dlc.runtime.locks import read_write_lock
 from agent_dlc.store.decisions import Stop, all_stops
 from agent_dlc.store.workspace import Workspace
 
@@ -25,7 +25,7 @@ def wal_path(workspace: Workspace) -> Path:
 @contextmanager
 def closed(workspace: Workspace) -> Iterator[None]:
     """Keeps every command, in this process or another, from opening the store during the block."""
-    with file_lock(workspace.create() / "store.lock"):
+    with read_write_lock(workspace.create() / "store.lock", write=True):
         yield
 
 

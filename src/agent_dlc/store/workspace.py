@@ -15,7 +15,7 @@ import msgspec
 from tenacity import retry, retry_if_exception_message, stop_after_delay, wait_fixed
 
 from agent_dlc.errors import InputError, ServiceError, refuse_newer_format
-from agent_dlc.runtime.locks import file_lock
+from agent_dlc.runtime.locks import read_write_lock
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -169,7 +169,7 @@ class Workspace:
 
     @contextmanager
     def _open(self, *, write: bool) -> Iterator[Connection]:
-        with file_lock(self.create() / "store.lock", shared=not write):
+        with read_write_lock(self.create() / "store.lock", write=write):
             try:
                 if write and not self.database.exists():
                     create(self.database)

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -23,11 +23,12 @@ from agent_dlc.checks.names import last_part, matches_name
 from agent_dlc.checks.patterns import patterns_in
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.standard import load_standard
-from agent_dlc.store import Workspace
-from agent_dlc.store.production import tool_names
 from agent_dlc.traces import Session, Unreadable, read_paths
 from agent_dlc.traces.paths import no_sessions
 from agent_dlc.traces.secrets import scrubbed_json
+
+if TYPE_CHECKING:
+    from agent_dlc.store import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -166,7 +167,7 @@ class Audit(msgspec.Struct):
 
 
 def audit(
-    folder: Path, runs: Sequence[Path] = (), workspace: Workspace | None = None, judges: JudgeRegistry | None = None
+    folder: Path, runs: Sequence[Path] = (), workspace: "Workspace | None" = None, judges: JudgeRegistry | None = None
 ) -> Audit:
     """The full audit, with mutants and warnings. `runs` and the workspace show which tools the agent really calls."""
     scorers = Scorers.of(load_standard(folder), judges)
@@ -237,13 +238,15 @@ def _mutate(scorer: Scorer, scored: Scored, result: ScorerAudit) -> None:
                     result.survivors.append(Survivor(case.where, mutant.edit, mutant.expect, got.status, got.reason))
 
 
-def _tools_in_use(runs: Sequence[Path], workspace: Workspace | None) -> set[str]:
+def _tools_in_use(runs: Sequence[Path], workspace: "Workspace | None") -> set[str]:
     unreadable: list[str] = []
     paths = {path.resolve(): path for path in runs}.values()
     names = {name for path in paths for name in _tools(_sessions_in(path, unreadable))}
     if unreadable:
         log.warning("%d records could not be read, such as %s", len(unreadable), unreadable[0])
     if workspace and workspace.database.exists():
+        from agent_dlc.store.production import tool_names  # Late, so that `dlc define` does not load DuckDB.
+
         with workspace.read() as con:
             names |= tool_names(con)
     return names
