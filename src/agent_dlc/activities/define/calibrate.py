@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import asdict
@@ -23,11 +24,13 @@ from agent_dlc.files.tables import cell_value, read_table
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import OBJECT_BYTES
-from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Standard
 from agent_dlc.standard.approval import CalibrationRecord, LabelCounts, read_records, save_record
 from agent_dlc.standard.schema import CalibrationThresholds
 from agent_dlc.stats.calibration import Agreement, Confusion, HeldOut, Span, agreement, held_out, status_at
+
+if TYPE_CHECKING:  # `dlc define` prints calibrations, and should not wait for DuckDB to load.
+    from agent_dlc.runtime.project import Project
 
 log = logging.getLogger(__name__)
 
@@ -163,7 +166,7 @@ class Calibrations(msgspec.Struct):
     exit_code: Exit
 
 
-def calibrate(project: Project, folder: Path, criterion: str | None = None, repeats: int = 1) -> Calibrations:
+def calibrate(project: "Project", folder: Path, criterion: str | None = None, repeats: int = 1) -> Calibrations:
     """Calibrates the judge of `criterion`, or of every judged criterion that has labels.
 
     In the second case only blocking criteria set the exit code.
