@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from agent_dlc.checks.base import CannotTell, Check, Verdict, error, fail
@@ -15,7 +16,7 @@ from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression, run_
 from agent_dlc.checks.intents import intent_doubt
 from agent_dlc.checks.judged.base import Judge, Judged, JudgeRegistry
 from agent_dlc.checks.patterns import patterns_in
-from agent_dlc.checks.registry import read_check
+from agent_dlc.checks.registry import plugin_version, read_check
 from agent_dlc.files.documents import Document
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.standard import Criterion, Example, Standard, Terms
@@ -70,7 +71,7 @@ class Scorer:
     @cached_property
     def version_without_data(self) -> str:
         """The version as the first release stored it. For a Python check it never equals the current `version`."""
-        more = [part for part in (self.criterion.when, self.check.code) if part]
+        more = [part for part in (self.criterion.when, self.check.code, self._plugin) if part]
         return content_hash([self.criterion.check, *more] if more else self.criterion.check)
 
     @property
@@ -107,6 +108,10 @@ class Scorer:
         """The keys of an example's `expect` that it reads, or None if it may read any."""
         keys = [part.expects for part in self._parts]
         return None if None in keys else frozenset(key for some in keys for key in some or ())
+
+    @cached_property
+    def _plugin(self) -> str | None:
+        return plugin_version(self.check)
 
     @cached_property
     def _parts(self) -> list[Check | Expression]:
@@ -178,7 +183,8 @@ class Scorer:
 
     def _run_check(self, session: Session, example: Example | None) -> Verdict:
         if not isinstance(self.check, Judged):
-            return self.check.score(session, example)
+            verdict = self.check.score(session, example)
+            return _validated(verdict, session) if self._plugin else verdict
         if self.judge is None:
             raise CannotTell(f"no judge named {self.check.using!r} is set under `judges` in dlc.yaml")
         return self.check.judged(session, example, self.judge)
@@ -251,6 +257,16 @@ class Scorers:
 
         with ThreadPoolExecutor(self.judge_registry.concurrency if self.judge_registry else 1) as pool:
             return list(pool.map(verdicts, runs))
+
+
+def _validated(verdict: object, session: Session) -> Verdict:
+    """A plug-in's verdict, if it can be stored and shown. Creating a Verdict checks none of its fields."""
+    if not isinstance(verdict, Verdict):
+        raise TypeError(f"`score` must return a Verdict, not {verdict!r:.60}")
+    msgspec.json.decode(msgspec.json.encode(verdict), type=Verdict)
+    if not all(0 <= index < len(session.steps) for index in verdict.steps):
+        raise ValueError("the verdict names a step that the session does not have")
+    return verdict
 
 
 def _check_stop_conditions(standard: Standard, measured: set[str]) -> None:

@@ -1,15 +1,77 @@
 """The sections of `dlc.yaml` that name outside services: judges, the tracker, and where alerts go."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from types import GenericAlias
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, JsonValue, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    JsonValue,
+    ModelWrapValidatorHandler,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    TypeAdapter,
+    model_validator,
+)
 
 from agent_dlc.config.evaluate import MOST_AT_ONCE, Seconds
 from agent_dlc.files.schema import Model, OneOrMore, Words, mistake
+from agent_dlc.runtime.registry import Registry, require_callable
 
-_KINDS = ("bedrock", "openai", "local", "agentcore")
+
+def _settings_of(name: str, plugin: Any) -> type[BaseModel]:
+    settings = getattr(plugin, "Settings", None)
+    if not (isinstance(settings, type) and issubclass(settings, BaseModel)):
+        raise TypeError("it has no `Settings`, a subclass of agent_dlc.plugins.Settings")
+    return settings
+
+
+class _OneKind(Model):
+    """A section in which exactly one key names a kind of service, built in or a plug-in, and holds its settings."""
+
+    kinds: ClassVar[Registry[type[BaseModel]]]
+    _kind: str = PrivateAttr("")
+    _plugin_settings: BaseModel | None = PrivateAttr(None)
+
+    @property
+    def kind(self) -> str:
+        return self._kind
+
+    @property
+    def kind_settings(self) -> Any:
+        return getattr(self, self.kind) if self._plugin_settings is None else self._plugin_settings
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _one_kind(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(data, dict):
+            return handler(data)
+        kinds = cls.kinds.all()
+        for key in data:
+            if key not in kinds and key not in cls.model_fields:
+                raise mistake(f"unknown key {key!r}; {cls.kinds.hint(key, cls.model_fields)}", key)
+        # A kind with nothing after it, such as `local:`, takes its defaults.
+        named = [key for key in data if key in kinds and data[key] is not None] or [key for key in data if key in kinds]
+        if len(named) != 1:
+            *others, last = (f"`{kind}`" for kind in kinds)
+            raise mistake(f"give exactly one of {', '.join(others)} and {last}")
+        (kind,) = named
+        own = {kind: {} if data[kind] is None else data[kind]}
+        fields = {key: value for key, value in (data | own).items() if key in cls.model_fields}
+        section = handler(fields)
+        section._kind = kind
+        if kind not in cls.kinds.built_in:
+            # These limits are applied by the built-in clients, so a plug-in would ignore them in silence.
+            if unused := sorted(fields.keys() & {"timeout", "attempts", "max_cost"}):
+                raise mistake(f"{unused[0]!r} does not apply to a plug-in, which makes its own calls", unused[0])
+            # Validated under its key, so that a mistake is reported with the right line.
+            adapter: TypeAdapter[Any] = TypeAdapter(GenericAlias(dict, (str, kinds[kind])))
+            section._plugin_settings = adapter.validate_python(own)[kind]
+        return section
 
 
 class Chat(Model):
@@ -48,7 +110,11 @@ class Evaluations(Model):
     region: Words | None = None
 
 
-class JudgeSettings(Model):
+class JudgeSettings(_OneKind):
+    kinds = Registry(
+        "judge", {"bedrock": Bedrock, "openai": OpenAI, "local": Local, "agentcore": Evaluations}, _settings_of
+    )
+
     bedrock: Bedrock | None = None
     openai: OpenAI | None = None
     local: Local | None = None
@@ -60,20 +126,6 @@ class JudgeSettings(Model):
     """For a call that is throttled or does not get through."""
     max_cost: PositiveFloat | None = None
     """No further call starts once this judge has cost this much in one command."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_kind(cls, data: Any) -> Any:
-        """`local:` with nothing after it takes the defaults."""
-        if not isinstance(data, dict):
-            return data
-        return {key: {} if key in _KINDS and value is None else value for key, value in data.items()}
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
-            raise ValueError("give exactly one of `bedrock`, `openai`, `local` and `agentcore`")
-        return self
 
 
 def _base(url: str) -> str:
@@ -114,23 +166,30 @@ class Jira(ServiceSettings):
     """The transition that closes a ticket."""
 
 
-class TrackerSettings(Model):
+class TrackerSettings(_OneKind):
+    kinds = Registry("tracker", {"github": GitHub, "jira": Jira}, _settings_of)
+
     github: GitHub | None = None
     jira: Jira | None = None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.github is None) == (self.jira is None):
-            raise mistake("give exactly one of `github` and `jira`")
-        return self
 
 
 Severity = Literal["critical", "warning"]
 TOPIC, NAMESPACE = "DLC_ALERT_TOPIC", "DLC_METRICS_NAMESPACE"
 
 
+_NOTIFIER_NAMES = Registry(
+    "notifier", dict.fromkeys(("slack", "webhook", "sns")), lambda _, send: require_callable(send)
+)
+
+
+def _notifier(name: str) -> str:
+    if name not in _NOTIFIER_NAMES.all():
+        raise mistake(f"type cannot be {name!r}; {_NOTIFIER_NAMES.hint(name)}")
+    return name
+
+
 class ChannelSettings(Model):
-    type: Literal["slack", "webhook", "sns"]
+    type: Annotated[str, AfterValidator(_notifier)]
     env: Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
     """The environment variable that holds the URL or the topic's ARN."""
     severities: list[Severity] = ["critical", "warning"]

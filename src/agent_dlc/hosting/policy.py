@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from agent_dlc.adapters.agents import trace_groups
-from agent_dlc.adapters.sources.cloudwatch import groups_read
+from agent_dlc.adapters.sources import source_type
+from agent_dlc.adapters.sources.base import Permission, iam_literal
+from agent_dlc.adapters.sources.cloudwatch import log_group_permission
 from agent_dlc.config import Config
 from agent_dlc.config.observe import SourceSettings
 from agent_dlc.config.services import Bedrock, MetricSettings
@@ -18,8 +20,6 @@ MOST_CHARACTERS = 6144
 
 _REGION = r"[a-z]+(-[a-z]+)+-\d+"
 _PROFILE = re.compile(r"(global|apac|us-gov|[a-z]{2})\.(?P<model>[\w-]+\..+)")
-# IAM takes nothing beyond Latin-1, and reads `*`, `?` and `${` as patterns.
-_PREFIX = r"((?![*?]|\$\{)[ -~\xa1-\xff])*"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Placement:
     """Its ARN."""
 
     def arn(self, service: str, region: str | None, resource: str, account: str | None = None) -> str:
-        where = _plain(region, _REGION, "a region") if region else self.region
+        where = iam_literal(region, _REGION, "a region") if region else self.region
         return f"arn:{self.partition}:{service}:{where}:{self.account if account is None else account}:{resource}"
 
 
@@ -98,25 +98,25 @@ def _source(source: SourceSettings, number: int, place: Placement) -> Iterator[_
     scheme, is_uri, rest = source.uri.strip().partition("://")
     if not is_uri:
         return
+    kind = source_type(scheme, source.uri)
     if source.role:
-        role = _plain(source.role, r"arn:[\w-]+:iam::\d+:role/[\w+=,.@/-]+", "a role")
+        role = iam_literal(source.role, r"arn:[\w-]+:iam::\d+:role/[\w+=,.@/-]+", "a role")
         yield _Grant("AssumeSourceRoles", ("sts:AssumeRole",), role)
-    elif scheme.lower() == "cloudwatch":
-        yield from _logs(groups_read(rest), source.region, place)
-    elif scheme.lower() == "s3":
-        name, _, prefix = rest.partition("/")
-        bucket = f"arn:{place.partition}:s3:::" + _plain(name, r"[\w.-]+", "a bucket")
-        keys = _plain(prefix, _PREFIX, "a prefix") + "*"
-        yield _Grant(f"ListSource{number}", ("s3:ListBucket",), bucket, ("StringLike", "s3:prefix", keys))
-        yield _Grant("ReadSourceObjects", ("s3:GetObject",), f"{bucket}/{keys}")
-    else:
-        raise InputError(f"{source.uri}: a source is a path, cloudwatch://GROUP or s3://BUCKET/PREFIX")
+        return
+    for position, permission in enumerate(kind.permissions(rest), 1):
+        # Statements with one Sid are merged, which must not spread a condition or an action to other resources.
+        sid = f"{permission.sid}{number}" if permission.condition else permission.sid
+        yield _grant(permission, sid if permission.sid else f"Source{number}Permission{position}", source.region, place)
 
 
-def _logs(groups: Iterable[str], region: str | None, place: Placement) -> Iterator[_Grant]:
-    for group in groups:
-        name = _plain(group, r"[\w./#-]+", "a log group")
-        yield _Grant("ReadLogGroups", ("logs:FilterLogEvents",), place.arn("logs", region, f"log-group:{name}:*"))
+def _grant(permission: Permission, sid: str, region: str | None, place: Placement) -> _Grant:
+    # Only the ARN's first five fields are filled in: a resource's own name may contain braces.
+    fields = permission.resource.split(":", 5)
+    values = {"{partition}": place.partition, "{account}": place.account}
+    if "{region}" in fields[:5]:
+        values["{region}"] = iam_literal(region, _REGION, "a region") if region else place.region
+    resource = ":".join([*(values.get(field, field) for field in fields[:5]), *fields[5:]])
+    return _Grant(sid, permission.actions, resource, permission.condition)
 
 
 def _agents(config: Config, place: Placement) -> Iterator[_Grant]:
@@ -125,12 +125,13 @@ def _agents(config: Config, place: Placement) -> Iterator[_Grant]:
             # A call is authorised against both the runtime and its endpoint.
             for resource in (runtime.arn, f"{runtime.arn}/runtime-endpoint/{runtime.qualifier}"):
                 yield _Grant("InvokeAgent", ("bedrock-agentcore:InvokeAgentRuntime",), resource)
-        yield from _logs(trace_groups(agent), runtime.region if runtime else None, place)
+        for permission in map(log_group_permission, trace_groups(agent)):
+            yield _grant(permission, permission.sid, runtime.region if runtime else None, place)
 
 
 def _model(judge: Bedrock, place: Placement) -> Iterator[_Grant]:
     """Converse is authorised as InvokeModel: for an inference profile, on it and on its model in any region."""
-    invoke, model = ("bedrock:InvokeModel",), _plain(judge.model, r"[\w.:/-]+", "a model")
+    invoke, model = ("bedrock:InvokeModel",), iam_literal(judge.model, r"[\w.:/-]+", "a model")
     if model.startswith("arn:"):
         named = model
     elif _PROFILE.fullmatch(model):
@@ -143,12 +144,6 @@ def _model(judge: Bedrock, place: Placement) -> Iterator[_Grant]:
         behind = found["model"] if (found := _PROFILE.fullmatch(named.rpartition("/")[2])) else "*"
         anywhere = f"arn:{place.partition}:bedrock:*::foundation-model/{behind}"
         yield _Grant("InvokeThroughProfiles", invoke, anywhere, ("StringEquals", "bedrock:InferenceProfileArn", named))
-
-
-def _plain(name: str, pattern: str, kind: str) -> str:
-    if not re.fullmatch(pattern, name, re.ASCII):
-        raise InputError(f"dlc.yaml: {name!r} cannot stand for {kind} in an IAM policy: see docs/permissions.md")
-    return name
 
 
 def _document(grants: Iterable[_Grant]) -> dict[str, Any]:

@@ -26,6 +26,8 @@ from agent_dlc.config import Config
 from agent_dlc.errors import ServiceError
 from agent_dlc.runtime.gc_tuning import GC_THRESHOLDS, infrequent_gc
 from agent_dlc.runtime.hashing import digest
+from agent_dlc.runtime.registry import silence_plugin_warnings
+from agent_dlc.traces.formats import FORMAT_REGISTRY
 
 Chunk = TypeVar("Chunk")
 Output = TypeVar("Output")
@@ -52,12 +54,19 @@ class PackedContext:
     scorers: str
     limits: tuple[tuple[str, str], ...]
     pickled: bytes
+    formats: tuple[tuple[str, str], ...]
 
     @classmethod
     def of(cls, context: WorkerContext) -> "PackedContext":
         standard = replace(context.scorers.standard, folder=context.scorers.standard.folder.absolute())
         limits = tuple(item for item in os.environ.items() if item[0].startswith(_LIMIT_PREFIX))
-        return cls(engine_version(), context.scorers.version, limits, pickle.dumps((standard, context.config)))
+        return cls(
+            engine_version(),
+            context.scorers.version,
+            limits,
+            pickle.dumps((standard, context.config)),
+            _format_plugins(),
+        )
 
     def run(self, work: Callable[[WorkerContext, Chunk], Output], chunk: Chunk) -> Output:
         with infrequent_gc():
@@ -72,17 +81,24 @@ def engine_version() -> str:
     return digest(b"".join(file.read_bytes() for file in files))
 
 
+def _format_plugins() -> tuple[tuple[str, str], ...]:
+    return tuple(FORMAT_REGISTRY.plugins.versions.items())
+
+
 @lru_cache(maxsize=1)
 def _unpacked(packed: PackedContext) -> WorkerContext:
     """Refuses to run different code from the caller's, since verdicts are stored under the caller's version."""
     if packed.engine != engine_version():
         raise ServiceError("a worker has another version of agent-dlc: install this one on it")
+    silence_plugin_warnings()
+    if packed.formats != _format_plugins():
+        raise ServiceError("a worker has other format plug-ins: install the same packages on it")
     for name in [name for name in os.environ if name.startswith(_LIMIT_PREFIX)]:
         del os.environ[name]
     os.environ.update(packed.limits)
     standard, config = pickle.loads(packed.pickled)
     if (scorers := Scorers.of(standard)).version != packed.scorers:
-        raise ServiceError(f"a worker finds other Python checks in {standard.folder}")
+        raise ServiceError(f"a worker finds other Python checks in {standard.folder}, or other check plug-ins")
     return WorkerContext(scorers, config)
 
 

@@ -169,7 +169,7 @@ class Taste(Check):
 
 
 def test_judges_see_a_stable_weighted_sample_and_checks_see_everything(observe, monkeypatch):
-    monkeypatch.setattr(registry, "CHECKS", (*registry.CHECKS, Taste))
+    monkeypatch.setitem(registry.CHECK_REGISTRY.built_in, "taste", Taste)
     Path("dlc.yaml").write_text("observe: {floor: 4}\n")
     rules = [criterion("taste", {"taste": {}}, "monitor"), criterion("no-wipe", {"forbid": {"tool": "wipe"}})]
     standard = write_standard(rules, intents={"common": {}, "rare": {}})

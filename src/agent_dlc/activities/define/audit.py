@@ -26,6 +26,7 @@ from agent_dlc.standard import load_standard
 from agent_dlc.traces import Session, Unreadable, read_paths
 from agent_dlc.traces.paths import no_sessions
 from agent_dlc.traces.secrets import scrubbed_json
+from agent_dlc.traces.session import Evidence, Step
 
 if TYPE_CHECKING:
     from agent_dlc.store import Workspace
@@ -47,6 +48,7 @@ class Mutant:
     edit: str
     session: Session
     expect: str
+    may_be_error: bool = False
 
 
 def _mutants_of(scorer: Scorer, case: AuditCase) -> Iterator[Mutant]:
@@ -59,6 +61,18 @@ def _mutants_of(scorer: Scorer, case: AuditCase) -> Iterator[Mutant]:
     for edit, steps in scorer.check.harmful_edits(session, case.example) if label == "pass" else ():
         if steps:
             yield Mutant(edit, replace(session, steps=steps), "fail")
+    # These suit any check: with less evidence it may be unable to tell, but it must not change its answer.
+    for evidence in get_args(Evidence):
+        if (steps := _steps_without(evidence, session.steps)) != session.steps:
+            edit = f"removed evidence, and marked it as not captured: {evidence}"
+            yield Mutant(edit, replace(session, steps=steps, missing=[evidence]), label, may_be_error=True)
+
+
+def _steps_without(evidence: Evidence, steps: list[Step]) -> list[Step]:
+    if evidence == "tools":
+        return [step for step in steps if step.kind != "tool"]
+    fields = {"args": ["args"], "results": ["result", "passages"], "text": ["text"]}[evidence]
+    return [replace(step, **dict.fromkeys(fields)) for step in steps]
 
 
 def unseen_tools(scorers: Scorers, in_cases: Collection[str], in_runs: Collection[str]) -> Iterator[str]:
@@ -234,7 +248,7 @@ def _mutate(scorer: Scorer, scored: Scored, result: ScorerAudit) -> None:
             for mutant in _mutants_of(scorer, case):
                 result.mutants += 1
                 got = scorer.verdict(mutant.session, case.example)
-                if got.status != mutant.expect:
+                if got.status != mutant.expect and not (mutant.may_be_error and got.status == "error"):
                     result.survivors.append(Survivor(case.where, mutant.edit, mutant.expect, got.status, got.reason))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from agent_dlc.checks.registry import CHECKS
+from agent_dlc.checks.registry import CHECK_REGISTRY
 from agent_dlc.files.schema import Model
 from agent_dlc.standard import Terms
 
@@ -36,7 +36,10 @@ class _AsTyped(GenerateJsonSchema):
 
 @cache
 def _definition(model: type[Model]) -> ast.stmt:
-    return ast.parse(inspect.getsource(model)).body[0]
+    try:
+        return ast.parse(inspect.getsource(model)).body[0]
+    except (OSError, TypeError, SyntaxError):  # A plug-in's class may be nested, generated, or shipped without source.
+        return ast.Pass()
 
 
 def _docstrings(model: type[Model]) -> dict[str, str]:
@@ -50,11 +53,12 @@ def _docstrings(model: type[Model]) -> dict[str, str]:
 
 
 def standard_schema() -> str:
-    models: tuple[type[Model], ...] = (Terms, *CHECKS)
+    registered = CHECK_REGISTRY.all().values()
+    models: tuple[type[Model], ...] = (Terms, *registered)
     refs, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_AsTyped)
     shapes = schema["$defs"]
     checks = {}
-    for check in CHECKS:
+    for check in registered:
         whole = refs[check, "validation"]
         shape = shapes[whole["$ref"].rpartition("/")[2]]
         short = check.shorthand and shape["properties"][check.shorthand]

@@ -9,6 +9,7 @@ from agent_dlc.config.evaluate import Price, priced
 from agent_dlc.files.tables import cell_value, read_table
 from agent_dlc.store.sessions import LateOutcome
 from agent_dlc.traces import Record, Session, Unreadable
+from agent_dlc.traces.formats import is_plugin_record
 from agent_dlc.traces.values import as_id
 
 _PATHS = frozenset({"steps", "messages", "traj", "traceId"})
@@ -19,7 +20,7 @@ def result_in(record: Record) -> LateOutcome | Unreadable | None:
     value = record.value
     if not isinstance(value, dict) or "session" not in value or not _PATHS.isdisjoint(value):
         return None
-    if "outcome" not in value and "feedback" not in value:
+    if ("outcome" not in value and "feedback" not in value) or is_plugin_record(value):
         return None
     session, outcome = as_id(value["session"]), value.get("outcome")
     if not session or not isinstance(session, str):

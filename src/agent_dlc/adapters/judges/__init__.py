@@ -1,7 +1,8 @@
 """Judges: the models that judged checks ask. None loads a client, or makes a call, until a verdict is needed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from agent_dlc.adapters.judges.agentcore import AgentCoreJudge
 from agent_dlc.adapters.judges.bedrock import BedrockJudge
@@ -9,24 +10,30 @@ from agent_dlc.adapters.judges.client import Cache, RateLimitedClient
 from agent_dlc.adapters.judges.openai import OpenAIJudge
 from agent_dlc.checks.judged.base import Judge
 from agent_dlc.config.evaluate import Price
-from agent_dlc.config.services import JudgeSettings
+from agent_dlc.config.services import JudgeSettings, Local
+from agent_dlc.runtime.registry import Registry, plugin_errors
 
 __all__ = ["Cache", "Judges"]
 
+JudgeFactory = Callable[[Any, RateLimitedClient, Cache, Path], Judge]
+"""Takes the settings of its kind, a client, the reply cache, and the folder of `dlc.yaml`."""
+
 
 class Judges:
-    """Those of `dlc.yaml`, for one command. `root` is the folder of that file."""
+    """The judges that `dlc.yaml` names, for one command. `root` is the folder of that file."""
 
     def __init__(
         self, settings: Mapping[str, JudgeSettings], prices: Mapping[str, Price], root: Path, cache: Cache
     ) -> None:
         self._settings, self._root, self._cache = settings, root, cache
-        self._lines = {name: RateLimitedClient(name, one, prices) for name, one in settings.items()}
+        self._clients = {name: RateLimitedClient(name, one, prices) for name, one in settings.items()}
         self._made: dict[str, Judge] = {}
 
     def named(self, name: str) -> Judge | None:
         if name in self._settings and name not in self._made:
-            self._made[name] = self._make(self._settings[name], self._lines[name])
+            settings = self._settings[name]
+            create = JUDGE_REGISTRY.get(settings.kind)
+            self._made[name] = create(settings.kind_settings, self._clients[name], self._cache, self._root)
         return self._made.get(name)
 
     @property
@@ -35,16 +42,34 @@ class Judges:
 
     @property
     def spent(self) -> float:
-        return sum(line.spent for line in self._lines.values())
+        return sum(client.spent for client in self._clients.values())
 
-    def _make(self, settings: JudgeSettings, line: RateLimitedClient) -> Judge:
-        if settings.openai:
-            return OpenAIJudge(settings.openai, line, self._cache)
-        if settings.bedrock:
-            return BedrockJudge(settings.bedrock, line, self._cache)
-        if settings.agentcore:
-            return AgentCoreJudge(settings.agentcore, line, self._cache)
-        from agent_dlc.adapters.judges.local import LocalJudge
 
-        model = settings.local.model if settings.local else None
-        return LocalJudge(str(self._root / model) if model and (self._root / model).is_dir() else model)
+def _local(settings: Local, root: Path) -> Judge:
+    from agent_dlc.adapters.judges.local import LocalJudge
+
+    model = settings.model
+    return LocalJudge(str(root / model) if model and (root / model).is_dir() else model)
+
+
+def _plugin_judge(name: str, plugin: Any) -> JudgeFactory:
+    if not (hasattr(plugin, "ask") or hasattr(plugin, "support")):
+        raise TypeError("it has neither `ask` nor `support`")
+
+    def create(settings: Any, *_: object) -> Judge:
+        with plugin_errors(f"the judge plug-in {name!r}"):
+            judge: Judge = plugin(settings)
+            if not (isinstance(judge.identity, str) and judge.identity):
+                raise TypeError("its `identity` must be text that names its model")
+        return judge
+
+    return create
+
+
+JUDGES: dict[str, JudgeFactory] = {
+    "bedrock": lambda settings, client, cache, _: BedrockJudge(settings, client, cache),
+    "openai": lambda settings, client, cache, _: OpenAIJudge(settings, client, cache),
+    "local": lambda settings, _client, _cache, root: _local(settings, root),
+    "agentcore": lambda settings, client, cache, _: AgentCoreJudge(settings, client, cache),
+}
+JUDGE_REGISTRY = Registry("judge", JUDGES, _plugin_judge)

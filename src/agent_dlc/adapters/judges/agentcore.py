@@ -110,9 +110,9 @@ class _Ratings(RootModel[list[Rating]]):
 
 
 class AgentCoreJudge:
-    def __init__(self, settings: Evaluations, line: RateLimitedClient, cache: Cache) -> None:
-        self._service = AwsService("bedrock-agentcore", settings.region, line.timeout)
-        self._settings, self._line, self._cache = settings, line, cache
+    def __init__(self, settings: Evaluations, client: RateLimitedClient, cache: Cache) -> None:
+        self._service = AwsService("bedrock-agentcore", settings.region, client.timeout)
+        self._settings, self._client, self._cache = settings, client, cache
 
     @cached_property
     def identity(self) -> str:
@@ -125,7 +125,7 @@ class AgentCoreJudge:
 
     def _ratings(self, request: dict[str, Any], key: str, steps: dict[str, int | None]) -> list[Rating]:
         def ask() -> _Ratings:
-            results = self._line.call(request["evaluatorId"], partial(self._attempt, request))
+            results = self._client.call(request["evaluatorId"], partial(self._attempt, request))
             return _Ratings(list(_matched(results, key, steps)))
 
         question = [self.identity, self._settings.written(), request]
@@ -134,7 +134,7 @@ class AgentCoreJudge:
     def _attempt(self, request: dict[str, Any]) -> list[dict[str, Any]]:
         results: list[dict[str, Any]] = self._service.call("evaluate", request).get("evaluationResults", [])
         for used in (result.get("tokenUsage", {}) for result in results):
-            self._line.charge(request["evaluatorId"], used.get("inputTokens", 0), used.get("outputTokens", 0))
+            self._client.charge(request["evaluatorId"], used.get("inputTokens", 0), used.get("outputTokens", 0))
         return results
 
 

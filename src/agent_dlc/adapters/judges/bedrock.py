@@ -20,9 +20,9 @@ class BedrockJudge(ChatJudge):
         "system": "system",
     }
 
-    def __init__(self, settings: Bedrock, line: RateLimitedClient, cache: Cache) -> None:
-        super().__init__(f"bedrock:{settings.model}", settings, line, cache)
-        self._service = AwsService("bedrock-runtime", settings.region, line.timeout)
+    def __init__(self, settings: Bedrock, client: RateLimitedClient, cache: Cache) -> None:
+        super().__init__(f"bedrock:{settings.model}", settings, client, cache)
+        self._service = AwsService("bedrock-runtime", settings.region, client.timeout)
 
     def _request(self, settings: Chat, question: Question, without: Set[str]) -> dict[str, Any]:
         system, data = [{"text": question.system}], [{"text": question.data}]

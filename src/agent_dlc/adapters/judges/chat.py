@@ -53,9 +53,9 @@ class ChatJudge:
     optional: ClassVar[dict[str, str]]
     """Parts of a request that we can do without, each with a pattern of the refusals that name it."""
 
-    def __init__(self, name: str, settings: Chat, line: RateLimitedClient, cache: Cache) -> None:
+    def __init__(self, name: str, settings: Chat, client: RateLimitedClient, cache: Cache) -> None:
         self._name = name + ("" if settings.temperature == 0 else f" temperature={settings.temperature}")
-        self._chat, self._line, self._cache = settings, line, cache
+        self._chat, self._client, self._cache = settings, client, cache
         self._refused = {"temperature"} if settings.temperature is None else set()
 
     @cached_property
@@ -76,7 +76,7 @@ class ChatJudge:
         return self._cache.reply(
             [self.identity, self._chat.written(), question],
             reply,
-            lambda: _read(self._line.call(self._chat.model, lambda: self._attempt(question)), reply),
+            lambda: _read(self._client.call(self._chat.model, lambda: self._attempt(question)), reply),
         )
 
     def _request(self, settings: Chat, question: Question, without: Set[str]) -> dict[str, Any]:
@@ -100,7 +100,7 @@ class ChatJudge:
                     self._refused.add(part)
                     return self._attempt(question)
             raise
-        self._line.charge(
+        self._client.charge(
             self._chat.model,
             said.tokens_in or len(question.system + question.data) // _CHARACTERS_A_TOKEN,
             said.tokens_out or sum(map(len, said.verdicts)) // _CHARACTERS_A_TOKEN,

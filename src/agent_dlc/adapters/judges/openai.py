@@ -47,9 +47,9 @@ class OpenAIJudge(ChatJudge):
         "schema": "response_format|json_schema",
     }
 
-    def __init__(self, settings: OpenAI, line: RateLimitedClient, cache: Cache) -> None:
+    def __init__(self, settings: OpenAI, client: RateLimitedClient, cache: Cache) -> None:
         url = urlsplit(settings.url)
-        super().__init__(f"openai:{settings.model}@{url.hostname}", settings, line, cache)
+        super().__init__(f"openai:{settings.model}@{url.hostname}", settings, client, cache)
         self._url = url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
         self._variable = settings.key_env
 
@@ -82,7 +82,7 @@ class OpenAIJudge(ChatJudge):
             raise CannotTell(f"the judge needs its API key in the environment variable {self._variable}")
         headers = {"authorization": f"Bearer {key}"} if key else {}
         try:
-            response = httpx.post(self._url, json=body, headers=headers, timeout=self._line.timeout, verify=self._tls)
+            response = httpx.post(self._url, json=body, headers=headers, timeout=self._client.timeout, verify=self._tls)
         except httpx.HTTPError as error:
             raise Busy(f"no answer from the judge {self.identity}: {error}") from None
         if not response.is_success:

@@ -1,16 +1,19 @@
-"""The places that alerts are sent to."""
+"""Notifiers, which send alerts. A new built-in one is a function, a line in `CHANNELS` and a name in the config."""
 
 import json
 import os
-from typing import Protocol
+from typing import Any, Protocol
 
 from agent_dlc.config.services import ChannelSettings
 from agent_dlc.errors import ServiceError
+from agent_dlc.runtime.registry import Registry, require_callable
 
 Message = dict[str, str | None]
 
 
-class Channel(Protocol):
+class Notifier(Protocol):
+    """Sends one alert. It raises if that failed, and the alert is sent again by the next run."""
+
     def __call__(self, address: str, message: Message, /) -> None: ...
 
 
@@ -43,10 +46,28 @@ def _sns(address: str, message: Message) -> None:
         client("sns", region_name=region).publish(TopicArn=address, Message=json.dumps(message))
 
 
-CHANNELS: dict[str, Channel] = {"slack": _slack, "webhook": _webhook, "sns": _sns}
+CHANNELS: dict[str, Notifier] = {"slack": _slack, "webhook": _webhook, "sns": _sns}
+
+
+def _plugin_notifier(name: str, plugin: Any) -> Notifier:
+    require_callable(plugin)
+
+    def notify(address: str, message: Message) -> None:
+        try:
+            plugin(address, message)
+        except ServiceError:
+            raise
+        except Exception as error:
+            # Only the type is shown, as the message may quote the address, which is a secret.
+            raise ServiceError(f"the notifier plug-in {name!r} failed ({type(error).__name__})") from None
+
+    return notify
+
+
+NOTIFIER_REGISTRY = Registry("notifier", CHANNELS, _plugin_notifier)
 
 
 def send(settings: ChannelSettings, message: Message) -> None:
     if not (address := os.environ.get(settings.env, "").strip()):
         raise ServiceError("the environment variable that its `env` names is not set")
-    CHANNELS[settings.type](address, message)
+    NOTIFIER_REGISTRY.get(settings.type)(address, message)

@@ -1,11 +1,12 @@
 """What Observe asks of a source, and what the sources share."""
 
 import os
+import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 from urllib.parse import urlencode
 
 import msgspec
@@ -94,17 +95,45 @@ class ReadFailure(msgspec.Struct, frozen=True):
 Item = Packed | Mark | ReadFailure
 
 
+class Permission(NamedTuple):
+    """IAM actions that a source needs on one resource."""
+
+    actions: tuple[str, ...]
+    resource: str
+    """An ARN, in which `{partition}`, `{region}` and `{account}` are filled in."""
+    condition: tuple[str, str, str] | None = None
+    """An operator, a key and a value."""
+    sid: str = ""
+    """The name of its policy statement. A plug-in's statements are numbered instead."""
+
+
+def iam_literal(name: str, pattern: str, kind: str) -> str:
+    """Refuses a name that IAM would read as a wildcard or a variable."""
+    if not re.fullmatch(pattern, name, re.ASCII):
+        raise InputError(f"dlc.yaml: {name!r} cannot stand for {kind} in an IAM policy: see docs/permissions.md")
+    return name
+
+
 class Source(Protocol):
-    """Making one raises for a mistake in its settings and for absent credentials, before anything is stored."""
+    """Creating one raises for wrong settings and missing credentials, before anything is stored."""
 
     applies_window: ClassVar[bool]
-    """Whether `read` keeps to the window. If not, Observe goes by each session's own time."""
+    """Whether `read` filters by the window. If not, Observe filters by each session's own time."""
 
     name: str
-    """Whose cursor it is: the same in every run, from any folder."""
+    """The key of its cursor: a URI that is the same in every run, from any folder."""
 
     def read(self, window: Window, cursor: Cursor) -> Iterator[Item]:
-        """A record's place is the same at every reading, so that a broken one is quarantined once."""
+        """A record's `where` is the same each time that it is read, so that a broken one is quarantined once."""
+
+
+class SourceType(Protocol):
+    """The class of a source with a URI scheme. `location` is what follows `://`."""
+
+    def __call__(self, location: str, settings: SourceSettings, /) -> Source: ...
+
+    def permissions(self, location: str, /) -> Iterable[Permission]:
+        """What a deployed host needs to read it. Makes no call to AWS."""
 
 
 def state_of(size: int, version: object) -> str:

@@ -11,10 +11,12 @@ from agent_dlc.adapters.sources.base import (
     Cursor,
     Item,
     Mark,
+    Permission,
     ReadFailure,
     Window,
     account_of,
     attribute,
+    iam_literal,
     identity,
     of_services,
 )
@@ -42,6 +44,11 @@ def groups_read(group: str) -> list[str]:
     return [group, SHARED_GROUP] if group.startswith(_RUNTIMES) else [group]
 
 
+def log_group_permission(group: str) -> Permission:
+    arn = "arn:{partition}:logs:{region}:{account}:log-group:" + iam_literal(group, r"[\w./#-]+", "a log group") + ":*"
+    return Permission(("logs:FilterLogEvents",), arn, sid="ReadLogGroups")
+
+
 class CloudWatch:
     applies_window: ClassVar[bool] = True
 
@@ -54,6 +61,10 @@ class CloudWatch:
             self._logs = aws.reader("logs", settings.region, settings.role, settings.external_id)
         region = self._logs.meta.region_name
         self.name = identity(f"cloudwatch://{group}", self._services, region=region, account=account_of(settings))
+
+    @staticmethod
+    def permissions(group: str) -> list[Permission]:
+        return [log_group_permission(name) for name in groups_read(group)]
 
     def read(self, window: Window, cursor: Cursor) -> Iterator[Item]:
         if not self._group.startswith(_RUNTIMES):

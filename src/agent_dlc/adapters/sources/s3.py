@@ -11,7 +11,18 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any, ClassVar, NamedTuple
 
 from agent_dlc.adapters import aws
-from agent_dlc.adapters.sources.base import Cursor, Item, Mark, ReadFailure, Window, identity, items_of, state_of
+from agent_dlc.adapters.sources.base import (
+    Cursor,
+    Item,
+    Mark,
+    Permission,
+    ReadFailure,
+    Window,
+    iam_literal,
+    identity,
+    items_of,
+    state_of,
+)
 from agent_dlc.config.observe import SourceSettings
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.limits import OBJECT_BYTES
@@ -63,6 +74,8 @@ _LISTED = "/"
 """The cursor's key for the start of the last reading that left nothing out. It is no object's."""
 _NOT_RECORDS = ("/", ".md", ".DS_Store", "_$folder$")
 _BUCKET = re.compile(r"[\w.-]{1,255}", re.ASCII)
+# IAM takes nothing beyond Latin-1, and reads `*`, `?` and `${` as patterns.
+_IAM_PREFIX = r"((?![*?]|\$\{)[ -~\xa1-\xff])*"
 _MEANINGS = {"InvalidObjectState": "the object is archived", "NoSuchKey": "the object was deleted"}
 
 Entry = dict[str, Any]
@@ -82,6 +95,16 @@ class S3:
         self.name = identity(self._uri, self._services)
         with aws.calling(self._uri):
             self._s3 = aws.reader("s3", settings.region, settings.role, settings.external_id)
+
+    @staticmethod
+    def permissions(location: str) -> list[Permission]:
+        name, _, prefix = location.partition("/")
+        bucket = "arn:{partition}:s3:::" + iam_literal(name, r"[\w.-]+", "a bucket")
+        keys = iam_literal(prefix, _IAM_PREFIX, "a prefix") + "*"
+        return [
+            Permission(("s3:ListBucket",), bucket, ("StringLike", "s3:prefix", keys), "ListSource"),
+            Permission(("s3:GetObject",), f"{bucket}/{keys}", sid="ReadSourceObjects"),
+        ]
 
     def read(self, window: Window, cursor: Cursor) -> Iterator[Item]:
         began, listed, whole = datetime.now(UTC), {_LISTED}, True

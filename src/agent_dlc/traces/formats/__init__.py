@@ -1,18 +1,21 @@
-"""Trace formats, recognised by content. A new one is a file here and a line in `FORMATS`."""
+"""Trace formats, recognised by content. A new built-in one is a file here and a line in `FORMATS`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC
+from functools import partial
 from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import asdict
 
 from agent_dlc.errors import InputError
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import SESSION_STEPS
+from agent_dlc.runtime.registry import Registry, described, require_callable
 from agent_dlc.traces.formats import bedrock, chat, cloudwatch, mini_swe, otlp, own, tau, tau2
 from agent_dlc.traces.fragment import Fragment
 from agent_dlc.traces.jsontext import Record
-from agent_dlc.traces.session import Evidence, Session, Unreadable
+from agent_dlc.traces.session import HASHED_ID, Evidence, Session, Unreadable
 from agent_dlc.traces.values import Json
 
 _LARGEST = 10**15
@@ -32,11 +35,19 @@ FORMATS: tuple[Format, ...] = (
 )
 
 ENVELOPES: tuple[Callable[[Json], list[Any] | None], ...] = (tau2.members,)
-"""Records that hold other records, each of which stands or falls alone."""
+"""Each gives the records that one record holds. They are read separately, so a broken one costs no other."""
+
+
+def _plugin_format(name: str, read: Any) -> Format:
+    require_callable(read)
+    return partial(_read_with_plugin, name, read)
+
+
+FORMAT_REGISTRY = Registry("format", {read.__module__.rpartition(".")[2]: read for read in FORMATS}, _plugin_format)
 
 
 class Noise(msgspec.Struct, frozen=True):
-    """A record that we know, and that says nothing about a session."""
+    """A record in a known format that says nothing about a session."""
 
     where: str
 
@@ -46,12 +57,15 @@ def read_record(record: Record) -> Sequence[Session | Fragment | Noise | Unreada
     where, value = record.where, record.value
     if not isinstance(value, dict):
         return [Unreadable(where, "not a JSON object")]
-    for envelope in ENVELOPES:
-        if (members := envelope(value)) is not None:
-            each = (Record(f"{where} (item {number})", member) for number, member in enumerate(members, 1))
-            return [item for member in each for item in read_record(member)] or [Noise(where)]
     try:
-        for item in (items := _read(value)):
+        # Plug-ins go first: a built-in format takes any record with `messages` or `steps`, and would drop the rest.
+        if (items := _first_match(FORMAT_REGISTRY.plugins.loaded.values(), value)) is None:
+            for envelope in ENVELOPES:
+                if (members := envelope(value)) is not None:
+                    each = (Record(f"{where} (item {number})", member) for number, member in enumerate(members, 1))
+                    return [item for member in each for item in read_record(member)] or [Noise(where)]
+            items = _read_built_in(value)
+        for item in items:
             if isinstance(item, Session):
                 _check(item)
     except InputError as error:
@@ -59,10 +73,49 @@ def read_record(record: Record) -> Sequence[Session | Fragment | Noise | Unreada
     return items or [Noise(where)]
 
 
-def _read(value: Json) -> Sequence[Session | Fragment]:
-    for read in FORMATS:
+def is_plugin_record(value: Json) -> bool:
+    """Whether a plug-in's format reads this record, or fails on it."""
+    try:
+        return _first_match(FORMAT_REGISTRY.plugins.loaded.values(), value) is not None
+    except InputError:
+        return True
+
+
+def _first_match(formats: Iterable[Format], value: Json) -> Sequence[Session | Fragment] | None:
+    for read in formats:
         if (items := read(value)) is not None:
             return items
+    return None
+
+
+def _read_with_plugin(name: str, read: Callable[[Json], Any], value: Json) -> list[Session] | None:
+    try:
+        if (found := read(value)) is None:
+            return None
+        several = isinstance(found, Iterable) and not isinstance(found, dict | str | bytes)
+        return [_plugin_session(one, value, number) for number, one in enumerate(found if several else [found])]
+    except (Exception, SystemExit) as error:
+        reason = str(error) if isinstance(error, InputError) else described(error)
+        raise InputError(f"the format plug-in {name!r} failed: {reason}") from None
+
+
+def _plugin_session(found: object, record: Json, number: int) -> Session:
+    """Goes through JSON, so that a Session object is validated like a line of a file."""
+    fields = msgspec.json.decode(msgspec.json.encode(found))
+    if not isinstance(fields, dict):
+        raise InputError(f"it must return None or sessions, not {type(found).__name__}")
+    # The id comes from the original record: two different records may give the same steps.
+    if fields.get("session") in (None, ""):
+        fields["session"] = HASHED_ID + content_hash([record, number])
+    match _first_match((own.read, chat.read), fields):
+        case [Session() as session]:
+            return session
+    raise InputError("it returned a session with no `steps`")
+
+
+def _read_built_in(value: Json) -> Sequence[Session | Fragment]:
+    if (items := _first_match(FORMAT_REGISTRY.built_in.values(), value)) is not None:
+        return items
     keys = ", ".join(f"{key!r:.30}" for key in list(value)[:6])
     raise InputError(f"not in a known trace format (its keys: {keys or 'none'})")
 
@@ -70,9 +123,9 @@ def _read(value: Json) -> Sequence[Session | Fragment]:
 def _check(session: Session) -> None:
     if len(session.steps) > SESSION_STEPS.value:
         raise InputError(SESSION_STEPS.refusal)
-    # These go into columns of the store, where one that does not fit would cost the whole batch.
-    figures = {"trial": session.trial, **(asdict(session.usage) if session.usage else {})}
-    for name, value in figures.items():
+    # These go into columns of the store, where one that does not fit would fail the whole batch.
+    numbers = {"trial": session.trial, **(asdict(session.usage) if session.usage else {})}
+    for name, value in numbers.items():
         if isinstance(value, int | float) and not abs(value) < _LARGEST:
             raise InputError(f"`{name}` is out of range")
     for time in filter(None, (session.started, session.ended)):
@@ -83,5 +136,5 @@ def _check(session: Session) -> None:
     if not session.steps:
         if not (session.missing or session.outcome or session.usage or session.ended_by):
             raise InputError("the session has no steps")
-        # Its figures can still be scored, but an empty path must not pass a rule on steps.
+        # Its outcome and usage can still be scored, but having no steps must not pass a rule on steps.
         session.missing = list(get_args(Evidence))
