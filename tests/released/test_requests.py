@@ -57,7 +57,7 @@ def test_the_local_judge_keeps_its_identity():
 @pytest.mark.parametrize(
     ("module", "name", "voided"),
     [
-        (chat, "_FRAME", {"polite", "grounded"}),
+        (chat, "_SYSTEM_PROMPT", {"polite", "grounded"}),
         (rubric, "_INSTRUCTIONS", {"polite"}),
         *((by_model, name, {"grounded"}) for name in ("PARTS", "CLAIMS", "SUPPORT")),
         (bedrock, "_TOOL", {"grounded"}),
@@ -83,7 +83,7 @@ def test_another_prompt_releases_nothing_until_it_is_calibrated(dlc, monkeypatch
         dlc("evaluate", "standard")
         return dlc("release", "standard", "--json").json["intents"]["hours"]["decision"]
 
-    monkeypatch.setattr(chat, "_FRAME", chat._FRAME + " When unsure, pass.")
+    monkeypatch.setattr(chat, "_SYSTEM_PROMPT", chat._SYSTEM_PROMPT + " When unsure, pass.")
     assert decide() == "inconclusive"
     dlc("calibrate", "standard")
     assert decide() == "release"

@@ -1,4 +1,4 @@
-"""`dlc.yaml`, which says where things are. Each section has a module."""
+"""`dlc.yaml`, which says where things are. Its sections are defined in this package's modules."""
 
 from pathlib import Path
 from typing import Self

@@ -55,7 +55,7 @@ class Traces(Model):
     """How long a run's traces may take to arrive."""
 
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
+    def _one_source(self) -> Self:
         if self.otlp_port and self.cloudwatch:
             raise ValueError("give `otlp_port` or `cloudwatch`, not both")
         return self
@@ -152,7 +152,7 @@ def cost_of(usage: Usage, prices: Mapping[str, Price]) -> float | None:
 
 
 def priced(session: Session, prices: Mapping[str, Price]) -> Session:
-    """A cost that the session recorded stands."""
+    """Fills in the cost, unless the session recorded one."""
     if prices and session.usage and session.usage.cost is None:
         session.usage.cost = cost_of(session.usage, prices)
     return session

@@ -31,11 +31,11 @@ class SourceSettings(Model):
     """How late a record may arrive: this much before the cursor is read again."""
 
 
-def _spelt_out(source: Any) -> Any:
+def _expand_uri(source: Any) -> Any:
     return {"uri": source} if isinstance(source, str) else source
 
 
-_Source = Annotated[SourceSettings, BeforeValidator(_spelt_out, json_schema_input_type=Words | SourceSettings)]
+_Source = Annotated[SourceSettings, BeforeValidator(_expand_uri, json_schema_input_type=Words | SourceSettings)]
 Sources = OneOrMore[_Source] | None
 """What Observe reads when it is given no source."""
 
@@ -92,7 +92,7 @@ class Expectation(Model):
 
 class Quality(Model):
     min_sessions: PositiveInt | None = None
-    """The fewest that a night should read."""
+    """The fewest that an Observe run should read."""
     max_sessions: PositiveInt | None = None
     max_age: Span | None = None
     """How old the newest session may be."""

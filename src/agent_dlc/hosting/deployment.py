@@ -22,9 +22,9 @@ from agent_dlc.standard import load_standard
 
 log = logging.getLogger(__name__)
 
-_FIRST_TIME = {"Subnet": "", "InstanceType": "t3.large", "VolumeSize": "100", "Email": "", "PrefectUrl": ""}
+_DEFAULTS = {"Subnet": "", "InstanceType": "t3.large", "VolumeSize": "100", "Email": "", "PrefectUrl": ""}
 # These end up in the host's shell script and settings.
-_SHAPES = {
+_PATTERNS = {
     "InstanceType": (r"[a-z0-9-]+\.[a-z0-9-]+", "an instance type, such as t3.large"),
     "Email": (r"([^@\s]+@[^@\s]+)?", "an e-mail address"),
     "PrefectUrl": (r"(https?://[\w.:/~%-]+)?", "the address of a Prefect API, without a password"),
@@ -65,22 +65,24 @@ class Deployment:
     ) -> DeploymentResult:
         """A parameter that is not given stays as it was."""
         names = sorted({load_standard(folder).name for folder in standards})
-        config, place = self._config(settings), _account()
-        if (metrics := config.alerts.metrics) is None or metrics.region not in (None, place.region):
-            raise InputError(f"{settings}: the alarm is in {place.region}, so take `region` out of `alerts.metrics`")
-        host_policy(config, place)  # Before anything is changed.
+        config, placement = self._config(settings), _account()
+        if (metrics := config.alerts.metrics) is None or metrics.region not in (None, placement.region):
+            raise InputError(
+                f"{settings}: the alarm is in {placement.region}, so take `region` out of `alerts.metrics`"
+            )
+        host_policy(config, placement)  # Before anything is changed.
         parameters, subnet = self._parameters(given)
         code = package(settings)
 
         changes = self.data.apply(template("data"), parameters, dry_run=dry_run, keep=_DATA)
         # A dry run of a first deployment has no data stack to ask.
         found = self.data.ids()
-        made = found or {"Bucket": place.bucket, "Volume": "new", "Topic": place.topic, "TopicKey": "new"}
+        made = found or {"Bucket": placement.bucket, "Volume": "new", "Topic": placement.topic, "TopicKey": "new"}
         key = f"host/{digest(code)}.tar.gz"
         if not dry_run:
             with calling(f"s3://{made['Bucket']}"):
                 client("s3").put_object(Bucket=made["Bucket"], Key=key, Body=code)
-        policy = host_policy(config, replace(place, bucket=made["Bucket"], topic=made["Topic"]))
+        policy = host_policy(config, replace(placement, bucket=made["Bucket"], topic=made["Topic"]))
         host = {
             **{name: parameters[name] for name in ("Name", "Subnet", "InstanceType", "PrefectUrl")},
             **{name: made[name] for name in ("Bucket", "Volume", "Topic", "TopicKey")},
@@ -114,13 +116,13 @@ class Deployment:
             raise InputError(f"{settings}: the host cannot read the folder {local[0]}; use cloudwatch:// or s3://")
         if not config.schedule.nightly:
             raise InputError(f"{settings}: `schedule.nightly` is off, so the alarm would never clear")
-        # A namespace of its own, or the nights of a staging host would keep production's alarm quiet.
+        # A namespace of its own, or a staging host's nightly runs would keep production's alarm quiet.
         return config.model_copy(update={"alerts": config.alerts.hosted({NAMESPACE: f"AgentDLC/{self.name}"})})
 
     def _parameters(self, given: dict[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
         before = self.data.parameters()
-        chosen = _FIRST_TIME | before | given
-        for name, (shape, words) in _SHAPES.items():
+        chosen = _DEFAULTS | before | given
+        for name, (shape, words) in _PATTERNS.items():
             if not re.fullmatch(shape, chosen[name], re.ASCII):
                 raise InputError(f"{chosen[name]!r} is not {words}")
         if int(chosen["VolumeSize"]) < int(before.get("VolumeSize", 0)):
@@ -132,7 +134,7 @@ class Deployment:
 
     def _secret_version(self) -> str:
         stages = {}
-        with _unless_gone(self.secret, "ResourceNotFoundException"):
+        with _ignoring_missing(self.secret, "ResourceNotFoundException"):
             stages = client("secretsmanager").describe_secret(SecretId=self.secret).get("VersionIdsToStages", {})
         return next((digest(version.encode()) for version, its in stages.items() if "AWSCURRENT" in its), "none")
 
@@ -143,19 +145,19 @@ class Deployment:
             return
         bucket, volume = made["Bucket"], made["Volume"]
         log.info("Deleting s3://%s, the volume %s and the secret %s", bucket, volume, self.secret)
-        with _unless_gone(bucket, "NoSuchBucket"):
+        with _ignoring_missing(bucket, "NoSuchBucket"):
             _empty(bucket)
         self.data.delete()
-        with _unless_gone(volume, "InvalidVolume.NotFound"):
+        with _ignoring_missing(volume, "InvalidVolume.NotFound"):
             client("ec2").delete_volume(VolumeId=volume)
-        with _unless_gone(bucket, "NoSuchBucket"):
+        with _ignoring_missing(bucket, "NoSuchBucket"):
             client("s3").delete_bucket(Bucket=bucket)
-        with _unless_gone(self.secret, "ResourceNotFoundException"):
+        with _ignoring_missing(self.secret, "ResourceNotFoundException"):
             client("secretsmanager").delete_secret(SecretId=self.secret, ForceDeleteWithoutRecovery=True)
 
 
 @contextmanager
-def _unless_gone(subject: str, code: str) -> Iterator[None]:
+def _ignoring_missing(subject: str, code: str) -> Iterator[None]:
     try:
         with calling(subject):
             yield

@@ -21,7 +21,6 @@ from agent_dlc.runtime.hashing import content_hash
 
 log = logging.getLogger(__name__)
 
-# What a host installs: agent-dlc's wheel, its scripts, and the project. The same files give the same bytes.
 
 CHECKOUT = Path(__file__).parents[3]
 INFRA = CHECKOUT / "infra"
@@ -29,7 +28,7 @@ _REQUIREMENTS = "host-requirements.txt"
 
 
 def package(config: Path) -> bytes:
-    """Of the project, its settings and what git tracks, so that no stray key or trace goes along."""
+    """A reproducible archive. Of the project it holds only settings and files that git tracks, so no stray secret."""
     root = config.absolute().parent
     git = subprocess.run(["git", "ls-files", "-z"], cwd=root, capture_output=True, text=True)
     if git.returncode:

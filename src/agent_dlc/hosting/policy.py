@@ -15,7 +15,7 @@ from agent_dlc.config.observe import SourceSettings
 from agent_dlc.config.services import Bedrock, MetricSettings
 from agent_dlc.errors import InputError
 
-MOST_CHARACTERS = 6144
+MAX_POLICY_CHARACTERS = 6144
 """IAM's limit for a managed policy, without white space. A role's inline policies may have 10,240 together."""
 
 _REGION = r"[a-z]+(-[a-z]+)+-\d+"
@@ -50,40 +50,40 @@ class _Grant(NamedTuple):
     """An operator, a key and a value."""
 
 
-def host_policy(config: Config, place: Placement) -> dict[str, Any]:
+def host_policy(config: Config, placement: Placement) -> dict[str, Any]:
     """Raises InputError for a name that IAM would read as a pattern, and for more names than a policy holds."""
     size = len(json.dumps(_document(_grants(config, _LONGEST)), separators=(",", ":"), ensure_ascii=False))
-    if size > MOST_CHARACTERS:
+    if size > MAX_POLICY_CHARACTERS:
         raise InputError(
-            f"the host's policy would have {size:,} characters, and IAM takes {MOST_CHARACTERS:,}. "
+            f"the host's policy would have {size:,} characters, and IAM takes {MAX_POLICY_CHARACTERS:,}. "
             "Give the sources in dlc.yaml a `role` that may read them"
         )
-    return _document(_grants(config, place))
+    return _document(_grants(config, placement))
 
 
-def _grants(config: Config, place: Placement) -> Iterator[_Grant]:
-    yield from _storage(place)
-    yield _Grant("SendAlerts", ("sns:Publish",), place.topic)
+def _grants(config: Config, placement: Placement) -> Iterator[_Grant]:
+    yield from _storage(placement)
+    yield _Grant("SendAlerts", ("sns:Publish",), placement.topic)
     # CloudWatch's metrics have no ARNs, and only writing can be held to a namespace.
     namespace = (config.alerts.metrics or MetricSettings()).namespace
     yield _Grant("PutRates", ("cloudwatch:PutMetricData",), "*", ("StringEquals", "cloudwatch:namespace", namespace))
     if any(figure.cloudwatch for figure in config.figures.values()):
         yield _Grant("ReadFigures", ("cloudwatch:GetMetricData",), "*")
     for number, source in enumerate(config.sources or (), 1):
-        yield from _source(source, number, place)
-    yield from _agents(config, place)
+        yield from _source(source, number, placement)
+    yield from _agents(config, placement)
     for judge in config.all_judges.values():
         if judge.bedrock:
-            yield from _model(judge.bedrock, place)
+            yield from _model(judge.bedrock, placement)
         if judge.agentcore:
             # Standards name the evaluators, and are published without a deployment.
-            own = place.arn("bedrock-agentcore", judge.agentcore.region, "evaluator/*")
-            for evaluators in (f"arn:{place.partition}:bedrock-agentcore:::evaluator/Builtin.*", own):
+            own = placement.arn("bedrock-agentcore", judge.agentcore.region, "evaluator/*")
+            for evaluators in (f"arn:{placement.partition}:bedrock-agentcore:::evaluator/Builtin.*", own):
                 yield _Grant("AskEvaluators", ("bedrock-agentcore:Evaluate",), evaluators)
 
 
-def _storage(place: Placement) -> Iterator[_Grant]:
-    bucket = f"arn:{place.partition}:s3:::{place.bucket}"
+def _storage(placement: Placement) -> Iterator[_Grant]:
+    bucket = f"arn:{placement.partition}:s3:::{placement.bucket}"
     # With no condition on the prefix, as S3 answers 403 for a missing key unless the caller may list the bucket.
     yield _Grant("ListStorage", ("s3:ListBucket",), bucket)
     for folder in ("releases", "standards"):
@@ -94,7 +94,7 @@ def _storage(place: Placement) -> Iterator[_Grant]:
     yield _Grant("KeepBackups", backing_up, f"{bucket}/backups/*")
 
 
-def _source(source: SourceSettings, number: int, place: Placement) -> Iterator[_Grant]:
+def _source(source: SourceSettings, number: int, placement: Placement) -> Iterator[_Grant]:
     scheme, is_uri, rest = source.uri.strip().partition("://")
     if not is_uri:
         return
@@ -106,48 +106,50 @@ def _source(source: SourceSettings, number: int, place: Placement) -> Iterator[_
     for position, permission in enumerate(kind.permissions(rest), 1):
         # Statements with one Sid are merged, which must not spread a condition or an action to other resources.
         sid = f"{permission.sid}{number}" if permission.condition else permission.sid
-        yield _grant(permission, sid if permission.sid else f"Source{number}Permission{position}", source.region, place)
+        yield _grant(
+            permission, sid if permission.sid else f"Source{number}Permission{position}", source.region, placement
+        )
 
 
-def _grant(permission: Permission, sid: str, region: str | None, place: Placement) -> _Grant:
+def _grant(permission: Permission, sid: str, region: str | None, placement: Placement) -> _Grant:
     # Only the ARN's first five fields are filled in: a resource's own name may contain braces.
     fields = permission.resource.split(":", 5)
-    values = {"{partition}": place.partition, "{account}": place.account}
+    values = {"{partition}": placement.partition, "{account}": placement.account}
     if "{region}" in fields[:5]:
-        values["{region}"] = iam_literal(region, _REGION, "a region") if region else place.region
+        values["{region}"] = iam_literal(region, _REGION, "a region") if region else placement.region
     resource = ":".join([*(values.get(field, field) for field in fields[:5]), *fields[5:]])
     return _Grant(sid, permission.actions, resource, permission.condition)
 
 
-def _agents(config: Config, place: Placement) -> Iterator[_Grant]:
+def _agents(config: Config, placement: Placement) -> Iterator[_Grant]:
     for agent in filter(None, (config.agent, config.drift.agent)):
         if runtime := agent.agentcore:
             # A call is authorised against both the runtime and its endpoint.
             for resource in (runtime.arn, f"{runtime.arn}/runtime-endpoint/{runtime.qualifier}"):
                 yield _Grant("InvokeAgent", ("bedrock-agentcore:InvokeAgentRuntime",), resource)
         for permission in map(log_group_permission, trace_groups(agent)):
-            yield _grant(permission, permission.sid, runtime.region if runtime else None, place)
+            yield _grant(permission, permission.sid, runtime.region if runtime else None, placement)
 
 
-def _model(judge: Bedrock, place: Placement) -> Iterator[_Grant]:
+def _model(judge: Bedrock, placement: Placement) -> Iterator[_Grant]:
     """Converse is authorised as InvokeModel: for an inference profile, on it and on its model in any region."""
     invoke, model = ("bedrock:InvokeModel",), iam_literal(judge.model, r"[\w.:/-]+", "a model")
     if model.startswith("arn:"):
         named = model
     elif _PROFILE.fullmatch(model):
-        named = place.arn("bedrock", judge.region, f"inference-profile/{model}")
+        named = placement.arn("bedrock", judge.region, f"inference-profile/{model}")
     else:
-        named = place.arn("bedrock", judge.region, f"foundation-model/{model}", account="")
+        named = placement.arn("bedrock", judge.region, f"foundation-model/{model}", account="")
     yield _Grant("InvokeJudges", invoke, named)
     if "inference-profile/" in named:
         # An application's profile does not say which model it stands for.
         behind = found["model"] if (found := _PROFILE.fullmatch(named.rpartition("/")[2])) else "*"
-        anywhere = f"arn:{place.partition}:bedrock:*::foundation-model/{behind}"
+        anywhere = f"arn:{placement.partition}:bedrock:*::foundation-model/{behind}"
         yield _Grant("InvokeThroughProfiles", invoke, anywhere, ("StringEquals", "bedrock:InferenceProfileArn", named))
 
 
 def _document(grants: Iterable[_Grant]) -> dict[str, Any]:
-    """Grants with one Sid become one statement."""
+    """Grants with the same Sid become one statement."""
     statements: dict[str, dict[str, Any]] = {}
     for sid, actions, resource, condition in grants:
         statement = statements.setdefault(sid, {"Sid": sid, "Effect": "Allow", "Action": [*actions], "Resource": []})

@@ -15,10 +15,10 @@ from agent_dlc.errors import InputError, ServiceError
 
 log = logging.getLogger(__name__)
 
-_PATIENCE = {"Delay": 5, "MaxAttempts": 1080}
+_WAITER = {"Delay": 5, "MaxAttempts": 1080}
 """90 minutes: a host that fails to boot has 30, and so has the one that the rollback starts."""
-_LOSING = ("Replace", "Remove")
-_NEVER_CAME_UP = ("ROLLBACK_COMPLETE", "REVIEW_IN_PROGRESS")
+_DESTRUCTIVE = ("Replace", "Remove")
+_NEVER_CREATED = ("ROLLBACK_COMPLETE", "REVIEW_IN_PROGRESS")
 _NOTHING_TO_DO = ("didn't contain changes", "No updates are to be performed")
 
 
@@ -49,13 +49,13 @@ class Stack:
     ) -> list[StackChange]:
         """Refuses to replace or remove a resource in `keep`."""
         status = self.status()
-        if status and status not in _NEVER_CAME_UP and not status.endswith("_COMPLETE"):
-            raise ServiceError(f"the stack {self.name} is {status}. Wait for it, or mend it in CloudFormation")
+        if status and status not in _NEVER_CREATED and not status.endswith("_COMPLETE"):
+            raise ServiceError(f"the stack {self.name} is {status}. Wait for it, or fix it in CloudFormation")
         if status == "ROLLBACK_COMPLETE":
             if dry_run:
                 return [StackChange(self.name, "Add", name, one["Type"]) for name, one in template["Resources"].items()]
             self.delete()
-        is_new = status is None or status in _NEVER_CAME_UP
+        is_new = status is None or status in _NEVER_CREATED
         with calling(f"the stack {self.name}"):
             cloud = client("cloudformation")
             proposed = {"StackName": self.name, "ChangeSetName": f"dlc-{uuid.uuid4().hex}"}
@@ -69,7 +69,7 @@ class Stack:
             executed = False
             try:
                 changes = self._changes(cloud, proposed)
-                if lost := [one.resource for one in changes if one.resource in keep and one.action in _LOSING]:
+                if lost := [one.resource for one in changes if one.resource in keep and one.action in _DESTRUCTIVE]:
                     raise InputError(f"this would replace {' and '.join(lost)} of {self.name}, which holds your data")
                 if changes and not dry_run:
                     log.info("%s %s", "Creating" if is_new else "Updating", self.name)
@@ -105,7 +105,7 @@ class Stack:
         return [one for one in found if one.get("PhysicalResourceId")]
 
     def _live(self) -> dict[str, Any]:
-        return {} if (found := self._described()).get("StackStatus") in _NEVER_CAME_UP else found
+        return {} if (found := self._described()).get("StackStatus") in _NEVER_CREATED else found
 
     def _described(self) -> dict[str, Any]:
         try:
@@ -119,7 +119,7 @@ class Stack:
 
     def _changes(self, cloud: Any, proposed: dict[str, str]) -> list[StackChange]:
         try:
-            cloud.get_waiter("change_set_create_complete").wait(**proposed, WaiterConfig=_PATIENCE | {"Delay": 2})
+            cloud.get_waiter("change_set_create_complete").wait(**proposed, WaiterConfig=_WAITER | {"Delay": 2})
         except WaiterError as error:
             reason = (error.last_response or {}).get("StatusReason", str(error))
             if any(words in reason for words in _NOTHING_TO_DO):
@@ -132,7 +132,7 @@ class Stack:
 
     def _wait(self, cloud: Any, until: str) -> None:
         try:
-            cloud.get_waiter(until).wait(StackName=self.name, WaiterConfig=_PATIENCE)
+            cloud.get_waiter(until).wait(StackName=self.name, WaiterConfig=_WAITER)
         except WaiterError as error:
             events = cloud.describe_stack_events(StackName=self.name)["StackEvents"]
             raise ServiceError(f"the stack {self.name} failed: {_first_failure(events) or error}") from None

@@ -27,18 +27,18 @@ class Judges:
     ) -> None:
         self._settings, self._root, self._cache = settings, root, cache
         self._clients = {name: RateLimitedClient(name, one, prices) for name, one in settings.items()}
-        self._made: dict[str, Judge] = {}
+        self._judges: dict[str, Judge] = {}
 
     def named(self, name: str) -> Judge | None:
-        if name in self._settings and name not in self._made:
+        if name in self._settings and name not in self._judges:
             settings = self._settings[name]
             create = JUDGE_REGISTRY.get(settings.kind)
-            self._made[name] = create(settings.kind_settings, self._clients[name], self._cache, self._root)
-        return self._made.get(name)
+            self._judges[name] = create(settings.kind_settings, self._clients[name], self._cache, self._root)
+        return self._judges.get(name)
 
     @property
     def concurrency(self) -> int:
-        return max((self._settings[name].concurrency for name in self._made), default=1)
+        return max((self._settings[name].concurrency for name in self._judges), default=1)
 
     @property
     def spent(self) -> float:

@@ -102,7 +102,7 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-_IDS_A_CALL = 10
+_IDS_PER_CALL = 10
 
 
 class _Ratings(RootModel[list[Rating]]):
@@ -151,8 +151,8 @@ def _requests(
         return
     key, steps = ("traceId", spans.traces) if level == "trace" else ("spanId", spans.calls)
     ids = list(steps)
-    for start in range(0, len(ids), _IDS_A_CALL):
-        some = ids[start : start + _IDS_A_CALL]
+    for start in range(0, len(ids), _IDS_PER_CALL):
+        some = ids[start : start + _IDS_PER_CALL]
         yield request | {"evaluationTarget": {f"{key}s": some}}, key, {name: steps[name] for name in some}
 
 

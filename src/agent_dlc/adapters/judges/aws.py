@@ -1,4 +1,4 @@
-"""One attempt at an AWS call, for a judge. Its `Line` does the trying again."""
+"""One attempt at an AWS call, for a judge. `RateLimitedClient` does the retries."""
 
 import threading
 from typing import Any

@@ -19,13 +19,13 @@ from agent_dlc.traces import Usage
 T = TypeVar("T")
 
 _LONGEST_WAIT = 60
-_PATIENCE = 5
-"""After this many calls in a row have used up their attempts, each gets one, until one gets through."""
+_MAX_FAILURES = 5
+"""After this many calls in a row have used up their attempts, calls are not retried until one succeeds."""
 _BACK_OFF = wait_exponential_jitter(max=_LONGEST_WAIT)
 
 
 class Busy(CannotTell):
-    """A failure that may pass."""
+    """A temporary failure, which is worth retrying."""
 
     def __init__(self, message: str, retry_after: str = "") -> None:
         super().__init__(message)
@@ -41,20 +41,20 @@ class RateLimitedClient:
         self.timeout, self.spent = settings.timeout, 0.0
         self._name, self._settings, self._prices = name, settings, prices
         self._slots, self._lock = threading.Semaphore(settings.concurrency), threading.Lock()
-        self._lost = 0
+        self._failures_in_a_row = 0
 
     def call(self, model: str, send: Callable[[], T]) -> T:
         """`send` makes one attempt, and calls `charge`."""
-        attempts = stop_after_attempt(self._settings.attempts if self._lost < _PATIENCE else 1)
+        attempts = stop_after_attempt(self._settings.attempts if self._failures_in_a_row < _MAX_FAILURES else 1)
         retrying = Retrying(retry=retry_if_exception_type(Busy), stop=attempts, wait=_wait, reraise=True)
         with self._slots:
             self._check_cap(model)
             try:
                 reply = retrying(send)
             except Busy:
-                self._lost += 1
+                self._failures_in_a_row += 1
                 raise
-        self._lost = 0
+        self._failures_in_a_row = 0
         return reply
 
     def charge(self, model: str, tokens_in: int, tokens_out: int) -> None:
@@ -84,7 +84,7 @@ class Cache:
     def __init__(self, folder: Callable[[], Path] | None) -> None:
         """`folder` is called when it is first needed. With none, every question is asked anew."""
         self._folder = folder
-        self._turns: dict[str, threading.Lock] = {}
+        self._locks: dict[str, threading.Lock] = {}
         self._failed: dict[str, str] = {}
 
     def reply(
@@ -98,8 +98,8 @@ class Cache:
             return ask()
         key = content_hash(question)
         path = self._folder() / f"{key}.json"
-        # Those who ask the same at once wait for the first, and share its failure too.
-        with self._turns.setdefault(key, threading.Lock()):
+        # Threads that ask the same question at once wait for the first, and share its reply or failure.
+        with self._locks.setdefault(key, threading.Lock()):
             if key in self._failed:
                 raise CannotTell(self._failed[key])
             with suppress(OSError, ValidationError):

@@ -154,7 +154,7 @@ def _support(
 
 
 def _request_version() -> str:
-    """Of what the model is given to read for fixed claims and passages."""
+    """A hash of what the model is given to read for fixed claims and passages."""
     asked: list[tuple[str, str]] = []
 
     def record(pairs: Sequence[tuple[str, str]]) -> list[float]:

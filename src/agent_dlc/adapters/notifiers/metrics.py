@@ -9,7 +9,7 @@ from agent_dlc.config.services import MetricSettings
 from agent_dlc.stats import Tally
 
 # PutMetricData takes 1,000 metrics and 1 MB a call, and dimensions of up to 1,024 ASCII characters.
-_A_CALL, _DIMENSION = 100, 1024
+_METRICS_PER_CALL, _MAX_DIMENSION = 100, 1024
 
 
 def put_rates(settings: MetricSettings, standard: str, sessions: int, criteria: Mapping[str, Tally]) -> None:
@@ -29,8 +29,8 @@ def put_rates(settings: MetricSettings, standard: str, sessions: int, criteria: 
     data.append(_datum("NightFinished", 1, Standard=standard))
     with calling("CloudWatch"):
         cloudwatch = client("cloudwatch", region_name=settings.region)
-        for at in range(0, len(data), _A_CALL):
-            cloudwatch.put_metric_data(Namespace=settings.namespace, MetricData=data[at : at + _A_CALL])
+        for at in range(0, len(data), _METRICS_PER_CALL):
+            cloudwatch.put_metric_data(Namespace=settings.namespace, MetricData=data[at : at + _METRICS_PER_CALL])
 
 
 def _datum(name: str, value: float, unit: str = "Count", **where: str) -> dict[str, Any]:
@@ -39,4 +39,4 @@ def _datum(name: str, value: float, unit: str = "Count", **where: str) -> dict[s
 
 def dimensions(**where: str) -> list[dict[str, str]]:
     safe = string.punctuation + " "
-    return [{"Name": key, "Value": quote(text, safe=safe)[:_DIMENSION]} for key, text in where.items()]
+    return [{"Name": key, "Value": quote(text, safe=safe)[:_MAX_DIMENSION]} for key, text in where.items()]

@@ -71,7 +71,7 @@ Cursor = Mapping[str, str]
 
 
 class Mark(msgspec.Struct, frozen=True):
-    """All that came before it for this key is complete. It is stored in the same transaction as those records."""
+    """A checkpoint: all earlier records for this key were read. It is stored in the same transaction as they are."""
 
     key: str
     value: str | None
@@ -137,7 +137,7 @@ class SourceType(Protocol):
 
 
 def state_of(size: int, version: object) -> str:
-    """A changed limit is a changed state, so that what was refused is read again."""
+    """An object's state for the cursor. It includes the limits, so raising one reads refused records again."""
     limits = (limit for limit in (RECORD_BYTES, NESTING, SESSION_STEPS) if limit.variable in os.environ)
     return " ".join([str(size), str(version), *(f"{limit.name}={limit.value}" for limit in limits)])
 

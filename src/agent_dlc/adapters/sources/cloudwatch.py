@@ -34,7 +34,7 @@ _RUNTIME = re.compile(_RUNTIMES + r"(?P<name>\w+)-\w+-(?P<endpoint>\w+)")
 _GROUP = re.compile(r"[\w./#-]{1,512}", re.ASCII)
 _ABSENT = "ResourceNotFoundException"
 _ORIGINS = ":origins"
-"""The cursor's key for what the agent calls itself. It is no group's."""
+"""The cursor's key for the agent's service and log group names. No log group can have this name."""
 
 Wanted = Callable[[Record | Unreadable, str], bool]
 """Asked of each record, with the text of its event."""
@@ -135,7 +135,7 @@ class _Agent:
         self._traces: set[str] = set()
 
     def learn(self, item: Record | Unreadable, message: str) -> bool:
-        """All in its own group is wanted."""
+        """Notes how the agent identifies itself. Every record in its own log group is kept."""
         if isinstance(item, Record):
             if any(origin := _origin(item.value)):
                 self.origins.add(origin)

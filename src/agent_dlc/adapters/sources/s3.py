@@ -67,11 +67,11 @@ def partition_of(key: str) -> Partition | None:
     return Partition(start, key[: found.end()], key[: found.end("in_month")])
 
 
-AHEAD = 8
+PREFETCH = 8
 """Objects that are fetched while one is read."""
 _IN_MEMORY = 4 * 2**20
 _LISTED = "/"
-"""The cursor's key for the start of the last reading that left nothing out. It is no object's."""
+"""The cursor's key for the start of the last complete read. No object that is read can have this key."""
 _NOT_RECORDS = ("/", ".md", ".DS_Store", "_$folder$")
 _BUCKET = re.compile(r"[\w.-]{1,255}", re.ASCII)
 # IAM takes nothing beyond Latin-1, and reads `*`, `?` and `${` as patterns.
@@ -84,13 +84,13 @@ Entry = dict[str, Any]
 class S3:
     applies_window: ClassVar[bool] = False
 
-    def __init__(self, place: str, settings: SourceSettings) -> None:
-        self._uri = f"s3://{place}"
-        self._bucket, _, self._prefix = place.partition("/")
+    def __init__(self, location: str, settings: SourceSettings) -> None:
+        self._uri = f"s3://{location}"
+        self._bucket, _, self._prefix = location.partition("/")
         if not _BUCKET.fullmatch(self._bucket):
             raise InputError(f"{self._uri} names no bucket: write s3://BUCKET/PREFIX")
         self._services = settings.service or ()
-        # A day covers any zone that the folders are named in.
+        # One extra day covers any time zone in which the folders may be named.
         self._slack = DAY + timedelta(minutes=settings.overlap_minutes)
         self.name = identity(self._uri, self._services)
         with aws.calling(self._uri):
@@ -109,13 +109,13 @@ class S3:
     def read(self, window: Window, cursor: Cursor) -> Iterator[Item]:
         began, listed, whole = datetime.now(UTC), {_LISTED}, True
         waiting: deque[tuple[Entry, Future[IO[bytes]]]] = deque()
-        with ThreadPoolExecutor(AHEAD) as pool:
+        with ThreadPoolExecutor(PREFETCH) as pool:
             try:
                 for entry in self._entries(window, cursor):
                     listed.add(entry["Key"])
                     if cursor.get(entry["Key"]) != _state(entry):
                         waiting.append((entry, pool.submit(self._fetch, entry)))
-                    if len(waiting) > AHEAD:
+                    if len(waiting) > PREFETCH:
                         whole &= yield from self._items(*waiting.popleft(), window)
             except ServiceError as error:
                 whole = False

@@ -12,8 +12,6 @@ from agent_dlc.render.blocks import Block, Bullets, Report, Table, Text, cell, c
 
 T = TypeVar("T")
 
-# What is sent to a tracker, and what a tracker does with it. Sending it only once is the caller's job.
-
 
 @dataclass(frozen=True)
 class TicketMessage:
@@ -64,17 +62,17 @@ class Tracker(Protocol):
         """Harmless to repeat."""
 
 
-# Shortening a message to a tracker's limit. The evidence gives way first, and its offending steps last.
+# Shortening a message to a tracker's limit. Other evidence is cut before the offending steps are.
 
 _NOTE = Text("Shortened to fit the tracker. The finding has the whole session.")
 
 
-def fitted(message: TicketMessage, render: Callable[[TicketMessage], T], limit: int) -> T:
+def shortened_to_fit(message: TicketMessage, render: Callable[[TicketMessage], T], limit: int) -> T:
     """Measured in bytes of JSON, which is no less than any way of counting characters."""
-    return next(body for body in map(render, _ever_shorter(message)) if len(msgspec.json.encode(body)) <= limit)
+    return next(body for body in map(render, _shorter_versions(message)) if len(msgspec.json.encode(body)) <= limit)
 
 
-def _ever_shorter(message: TicketMessage) -> Iterator[TicketMessage]:
+def _shorter_versions(message: TicketMessage) -> Iterator[TicketMessage]:
     yield message
     for count, width in ((40, 600), (20, 400), (10, 200), (3, 100)):
         yield replace(message, body=[*(_shorter(block, count, width) for block in message.body), _NOTE])

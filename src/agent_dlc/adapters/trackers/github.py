@@ -7,8 +7,8 @@ from datetime import datetime
 import msgspec
 
 from agent_dlc.adapters.trackers.api import Api
-from agent_dlc.adapters.trackers.base import TicketMessage, TicketReference, TrackerError, fitted
-from agent_dlc.adapters.trackers.markdown import marker, message_markdown, unnumbered
+from agent_dlc.adapters.trackers.base import TicketMessage, TicketReference, TrackerError, shortened_to_fit
+from agent_dlc.adapters.trackers.markdown import marker, message_markdown, without_issue_links
 from agent_dlc.config.services import GitHub
 from agent_dlc.render.markdown import escape
 
@@ -43,15 +43,15 @@ class GitHubTracker:
 
     def open(self, ticket: TicketMessage) -> TicketReference:
         # A title shows backslashes as they are, and knows no markup but code.
-        title = unnumbered(re.sub(r"\\(.)", r"\1", escape(ticket.title.replace("`", "'"))))
-        issue = {"title": title, "body": fitted(ticket, message_markdown, _BODY), "labels": self._labels}
+        title = without_issue_links(re.sub(r"\\(.)", r"\1", escape(ticket.title.replace("`", "'"))))
+        issue = {"title": title, "body": shortened_to_fit(ticket, message_markdown, _BODY), "labels": self._labels}
         return self._api.read(self._api.call("POST", self._issues, issue), _Item).reference
 
     def has_comment(self, key: str, comment: str) -> bool:
         return any(self._marked(f"{self._issues}/{key}/comments?per_page=100", comment))
 
     def comment(self, key: str, comment: TicketMessage) -> None:
-        body = {"body": fitted(comment, message_markdown, _BODY)}
+        body = {"body": shortened_to_fit(comment, message_markdown, _BODY)}
         self._api.read(self._api.call("POST", f"{self._issues}/{key}/comments", body), _Item)
 
     def close(self, key: str) -> None:

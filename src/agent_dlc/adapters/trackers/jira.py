@@ -7,7 +7,7 @@ import jmespath
 import msgspec
 
 from agent_dlc.adapters.trackers.api import Api
-from agent_dlc.adapters.trackers.base import TicketMessage, TicketReference, TrackerError, fitted
+from agent_dlc.adapters.trackers.base import TicketMessage, TicketReference, TrackerError, shortened_to_fit
 from agent_dlc.config.services import Jira
 from agent_dlc.render.blocks import Block, Bullets, Heading, Table, Text, cell, printable
 
@@ -101,7 +101,7 @@ class JiraTracker:
             "issuetype": {"name": self._settings.issue_type},
             "summary": ticket.title,
             "labels": [marker(ticket.id), *(self._settings.labels or ())],
-            "description": fitted(ticket, document, _BODY),
+            "description": shortened_to_fit(ticket, document, _BODY),
         }
         return self._reference(self._ask("POST", "/issue", _Issue, {"fields": fields}))
 
@@ -116,7 +116,7 @@ class JiraTracker:
                 return False
 
     def comment(self, key: str, comment: TicketMessage) -> None:
-        self._ask("POST", f"/issue/{key}/comment", _Comment, {"body": fitted(comment, document, _BODY)})
+        self._ask("POST", f"/issue/{key}/comment", _Comment, {"body": shortened_to_fit(comment, document, _BODY)})
 
     def close(self, key: str) -> None:
         if _done(self._ask("GET", f"/issue/{key}?fields=status", _Issue).fields.get("status")):

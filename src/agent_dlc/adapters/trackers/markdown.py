@@ -48,13 +48,13 @@ def marker(message: str) -> str:
     return f"<!-- dlc:{message} -->"
 
 
-def unnumbered(text: str) -> str:
+def without_issue_links(text: str) -> str:
     """GitHub links GH-12 as it does #12."""
     return re.sub(r"(?i)(?<=\bgh-)(?=\d)", "\u2060", text)
 
 
 def message_markdown(message: TicketMessage) -> str:
-    text = f"{marker(message.id)}\n\n{unnumbered(to_markdown(message.body))}"
+    text = f"{marker(message.id)}\n\n{without_issue_links(to_markdown(message.body))}"
     if not message.draft:
         return text
     fence = "`" + max(["``", *re.findall(r"`+", message.draft)], key=len)
