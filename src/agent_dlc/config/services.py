@@ -69,8 +69,8 @@ class _OneKind(Model):
             if unused := sorted(fields.keys() & {"timeout", "attempts", "max_cost"}):
                 raise mistake(f"{unused[0]!r} does not apply to a plug-in, which makes its own calls", unused[0])
             # Validated under its key, so that a mistake is reported with the right line.
-            adapter: TypeAdapter[Any] = TypeAdapter(GenericAlias(dict, (str, kinds[kind])))
-            section._plugin_settings = adapter.validate_python(own)[kind]
+            shape: Any = GenericAlias(dict, (str, kinds[kind]))
+            section._plugin_settings = TypeAdapter(shape).validate_python(own)[kind]
         return section
 
 
