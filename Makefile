@@ -22,8 +22,12 @@ test: install
 	$(BIN)/python -m pip wheel --quiet --no-deps -r requirements.lock --wheel-dir $@
 	touch $@
 
-# Whole installations: the wheel, a Prefect server and worker, the host's scripts.
-test-system: .venv/wheels
+.venv/frameworks: .venv/installed frameworks.lock
+	$(BIN)/python -m pip install --quiet --no-deps -r frameworks.lock
+	touch $@
+
+# Whole installations: the wheel, a Prefect server and worker, the host's scripts, the real agent SDKs.
+test-system: .venv/wheels .venv/frameworks
 	$(BIN)/pytest -n 2 --dist loadfile tests/system
 
 lint: install
@@ -32,6 +36,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs uv. Pins already in the file are kept.
+# Needs uv. Pins already in the files are kept. The SDKs go first, as they narrow some versions that all must share.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate pyproject.toml
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate pyproject.toml -o requirements.lock
+	$(LOCK) --group frameworks -o frameworks.lock
+	$(LOCK) --constraints frameworks.lock -o requirements.lock
