@@ -152,3 +152,24 @@ def test_pytest_makes_a_test_of_each_selected_example():
 def test_pytest_runs_no_unsafe_example_and_is_then_not_green():
     edit("dlc.yaml", "side_effects: none", "side_effects: real")
     assert run_pytest("-k", "hours") == (5, {"hours": ["skipped"]})
+
+
+@pytest.mark.parametrize("slip", [{"example": "delet"}, {"exmaple": "delete"}, {"intent": "acount"}])
+def test_a_slip_in_a_typed_session_is_no_pass(dlc, slip):
+    dlc("init")
+    steps = [{"kind": "user", "text": "Get rid of it."}, {"kind": "assistant", "text": "Done."}]
+    with pytest.raises(agent_dlc.InputError, match="did you mean"):
+        agent_dlc.assert_meets("standard", {"steps": steps} | slip)
+
+
+@pytest.mark.parametrize("runs", ["", "."])
+def test_audit_cases_are_not_taken_for_runs(dlc, runs):
+    dlc("init")
+    with pytest.raises(agent_dlc.InputError):
+        agent_dlc.evaluate("standard", runs=runs)
+
+
+def test_release_takes_what_evaluate_returned(dlc):
+    dlc("init")
+    result = agent_dlc.evaluate("standard")
+    assert agent_dlc.release("standard", evaluation=result).evaluation == result.evaluation

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.builders import call, says, user, verdict
@@ -128,3 +130,8 @@ def test_a_regex_cannot_hang_a_run(monkeypatch):
     monkeypatch.setattr("agent_dlc.checks.values.REGEX_SECONDS", 0.05)
     found = verdict({"forbid": {"args": {"q": {"regex": "^(a|aa)+$"}}}}, call("a", {"q": "a" * 200 + "!"}))
     assert (found.status, "regex" in found.reason) == ("error", True)
+
+
+def test_a_check_that_exits_gives_an_error(monkeypatch):
+    monkeypatch.setattr("agent_dlc.checks.steps.Forbid.score", lambda *_: sys.exit(0))
+    assert verdict({"forbid": {"tool": "wipe"}}, call("look")).status == "error"

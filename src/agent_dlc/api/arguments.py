@@ -26,6 +26,8 @@ def one_or_many(name: str, given: Paths | None) -> list[str]:
     values = [given] if isinstance(given, str | os.PathLike) else list(given)
     if not values:
         raise InputError(f"`{name}` is an empty list; give at least one value")
+    if "" in values:
+        raise InputError(f"`{name}` has an empty value")
     return [os.fspath(value) for value in values]
 
 

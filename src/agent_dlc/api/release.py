@@ -10,7 +10,7 @@ from agent_dlc.activities.release.bundle.baseline import AgainstBaseline, agains
 from agent_dlc.activities.release.bundle.export import write_outputs
 from agent_dlc.activities.release.rollouts import stopped_after
 from agent_dlc.api.arguments import StrPath, open_project, optional_path, public_errors
-from agent_dlc.api.evaluate import write_for_ci
+from agent_dlc.api.evaluate import EvaluateResult, write_for_ci
 from agent_dlc.api.results import Displayed, run_verdicts
 from agent_dlc.errors import InputError
 from agent_dlc.render.blocks import Report
@@ -50,7 +50,7 @@ class ReleaseResult(Displayed, Decision, kw_only=True, dict=True):
 def release(
     standard: StrPath,
     *,
-    evaluation: str | None = None,
+    evaluation: str | EvaluateResult | None = None,
     manifest: StrPath | None = None,
     bundle: StrPath | None = None,
     unmasked: bool = False,
@@ -66,7 +66,8 @@ def release(
         raise InputError("--bundle would replace the baseline, whatever the result; name another folder")
     project = open_project(workspace, config)
     earlier = read_baseline(Path(baseline)) if baseline else None
-    decided = decide_and_record(project, Path(standard), evaluation)
+    chosen = evaluation.evaluation if isinstance(evaluation, EvaluateResult) else evaluation
+    decided = decide_and_record(project, Path(standard), chosen)
     stopped = stopped_after(project.workspace, decided.decision, restart=restart)
     against = against_baseline(earlier, decided) if earlier else None
     write_for_ci(project, decided.decision.evaluation, junit, summary, decided.decision, against, masked=not unmasked)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -100,12 +101,29 @@ def assert_meets(
     loaded = _loaded(standard)
     prepared = _prepared(loaded, session, example, outcome)
     terms = loaded._scorers.standard.terms
+    _refuse_misspellings(loaded, session, prepared)
     blocking = {criterion.id for criterion in terms.criteria if criterion.blocking}
     verdicts = [one for one in _score(loaded, prepared) if one.criterion in blocking and one.status != "na"]
     if not verdicts:
         raise AssertionError(f"no hard constraint or gate of {loaded.name} applies to the session, so none was tested")
     if unmet := [one for one in verdicts if one.status != "pass"]:
         raise AssertionError(f"the session does not meet {loaded.name}\n{explain(terms, prepared, unmet)}")
+
+
+def _refuse_misspellings(standard: Standard, given: Session | Mapping[str, Any], session: Session) -> None:
+    """A slip in a session that was typed into a test would leave criteria `na`, and the test green."""
+    keys = list(given) if isinstance(given, Mapping) else []
+    for key in keys:
+        meant = get_close_matches(str(key).lower(), ("example", "intent", "outcome"), n=1, cutoff=0.8)
+        if meant and meant[0] not in keys:
+            raise InputError(f"the session has the key {key!r}; did you mean {meant[0]!r}?")
+    intents = standard._scorers.standard.terms.intents
+    for kind, named, known in (
+        ("example", session.example, standard.examples),
+        ("intent", session.intent and session.intent.strip().casefold(), [*map(str.casefold, intents)]),
+    ):
+        if named and known and named not in (*known, "unknown"):
+            raise InputError(f"{standard.name} has no {kind} {named!r}; {did_you_mean(named, known)}")
 
 
 def explain(terms: standards.Terms, session: Session, verdicts: Iterable[Verdict]) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from agent_dlc.checks.base import CannotTell, Narrowing, SkippedLookup
-from agent_dlc.checks.calls import Searched, accompanied, args_fit, means_regex, spoke
+from agent_dlc.checks.call_patterns import Searched, accompanied, args_fit, means_regex, spoke
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments, result
 from agent_dlc.checks.expressions import STEP_NAMES, Expression, expression, step_variables
 from agent_dlc.checks.json_schema import JsonSchema, violation

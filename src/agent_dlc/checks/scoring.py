@@ -156,7 +156,7 @@ class Scorer:
             verdict = self._require_evidence(self._run_check(session, example), session)
         except CannotTell as unknown:
             verdict = error(str(unknown))
-        except Exception as crash:
+        except (Exception, SystemExit) as crash:
             verdict = error(f"the scorer crashed: {type(crash).__name__}: {crash}")
         if fault is None or verdict.status == "na" or (verdict.status == "fail" and verdict.steps):
             return verdict

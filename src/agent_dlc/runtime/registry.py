@@ -102,7 +102,7 @@ def plugin_errors(subject: str) -> Iterator[None]:
         yield
     except (InputError, ServiceError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ServiceError(f"{subject} failed: {described(error)}") from None
 
 

@@ -76,6 +76,11 @@ class ScoredRuns:
 def score_recorded(workers: Workers, paths: Sequence[Path], join: Join) -> ScoredRuns:
     scored, context = ScoredRuns(), workers.context
     for path in {path.resolve(): path for path in paths}.values():
+        if path.is_dir() and context.scorers.standard.folder.resolve().is_relative_to(path.resolve()):
+            raise InputError(
+                f"{path} holds the standard, whose audit cases would be taken for the agent's runs: name the runs' own "
+                "file or folder"
+            )
         found = ScoredRuns()
         for part in workers.map(partial(_score, join), packed_files(trace_files([path])), size_of):
             found.add(part)

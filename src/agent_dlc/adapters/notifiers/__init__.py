@@ -57,7 +57,7 @@ def _plugin_notifier(name: str, plugin: Any) -> Notifier:
             plugin(address, message)
         except ServiceError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             # Only the type is shown, as the message may quote the address, which is a secret.
             raise ServiceError(f"the notifier plug-in {name!r} failed ({type(error).__name__})") from None
 

@@ -88,7 +88,7 @@ class _PluginSource:
         try:
             for item in self._source.read(window, cursor):
                 yield from self._validated(item)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             yield ReadFailure(self.name, str(error) if isinstance(error, ServiceError) else described(error))
 
     def _validated(self, item: object) -> Iterator[Item]:

@@ -78,7 +78,7 @@ class _PluginTracker:
             yield
         except TrackerError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise TrackerError(f"{self._subject} failed: {described(error)}") from None
 
 
