@@ -68,6 +68,8 @@ class Step(msgspec.Struct, omit_defaults=True):
     started: datetime | None = None
     ended: datetime | None = None
     passages: list[Passage] | None = None
+    unconfirmed: bool = False
+    """The call was issued, and nothing shows how it ended. Its status is then `error`, but it may have succeeded."""
 
 
 class Usage(msgspec.Struct, omit_defaults=True):

@@ -1,0 +1,49 @@
+"""What became of a tool call. Every format and dialect but our own makes its calls here.
+
+A call starts as unconfirmed, and only `settle`, given evidence that it ended, can make it `ok`.
+"""
+
+from typing import Any
+
+from agent_dlc.errors import InputError
+from agent_dlc.traces.session import Step
+from agent_dlc.traces.values import arguments, parsed
+
+
+def issued(name: Any, args: Any) -> Step:
+    """A call that was asked for. Nothing shows yet whether it ran."""
+    if not name or not isinstance(name, str):
+        raise InputError("a tool call has no name")
+    given = {} if isinstance(args, str) and not args.strip() else arguments(args)
+    return Step("tool", name=name, args=given, status="error", unconfirmed=True)
+
+
+def settle(call: Step, result: Any, *, failed: bool | None = None) -> Step:
+    """The trace shows that the call ended. `failed` is the record's own flag, or None if it has none."""
+    call.result, call.unconfirmed = result, False
+    if _says_declined(result):
+        call.status = "blocked"
+    else:
+        call.status = "error" if failed or _says_failed(result, flagged=failed is not None) else "ok"
+    return call
+
+
+def decline(call: Step, reason: Any = None) -> Step:
+    """The trace shows that the call never ran: it was paused for approval, declined, deferred or cancelled."""
+    call.result, call.status, call.unconfirmed = reason, "blocked", False
+    return call
+
+
+_DECLINED = ("User rejected the tool call", "Tool execution was not approved")
+"""How frameworks that have no flag for it start the result of a call that a person declined."""
+
+
+def _says_declined(result: Any) -> bool:
+    return isinstance(result, str) and result.startswith(_DECLINED)
+
+
+def _says_failed(result: Any, *, flagged: bool) -> bool:
+    # An MCP server reports failure inside its result, whatever the layer around it says.
+    if isinstance(inner := parsed(result), dict) and "content" in inner:
+        return inner.get("isError") is True or inner.get("is_error") is True
+    return not flagged and isinstance(result, str) and result.startswith("Error")
