@@ -36,6 +36,8 @@ _BETWEEN_EVENTS = re.compile(rb"\}\r?\n(?=" + EXPORTED.pattern + rb'\{")')
 class Record(msgspec.Struct):
     where: str
     value: Any
+    also: tuple[str, ...] = ()
+    """Where the rest of it is, if it was gathered from the entries of a log."""
 
 
 class Reader:

@@ -12,6 +12,7 @@ from agent_dlc.errors import InputError
 from agent_dlc.runtime.limits import RECORD_BYTES
 from agent_dlc.traces import protobuf
 from agent_dlc.traces.jsontext import ENDS_EARLY, EXPORTED, OBJECT, ExportReader, Reader, Record, Uncut, cut
+from agent_dlc.traces.logs import gathered, starts_log
 from agent_dlc.traces.session import Unreadable
 from agent_dlc.traces.streams import Readable, as_file, inflated, parted
 
@@ -71,6 +72,9 @@ def read_packed(stream: Readable, name: str) -> Iterator[Packed]:
         whole = _binary(as_file(chunks), name)
         yield Incomplete(name, faults[0]) if faults else whole
         return
+    if starts_log(head):
+        yield from gathered(_whole(Reader(as_file(parted(head, chunks)), name), name, faults), name)
+        return
     exported, lines = bool(EXPORTED.match(head.removeprefix(BOM_UTF8))), 0
     for piece in cut(parted(head, chunks), exported=exported):
         if isinstance(piece, Uncut):
@@ -82,6 +86,12 @@ def read_packed(stream: Readable, name: str) -> Iterator[Packed]:
             lines += piece.text.count(b"\n") + (not piece.text.endswith(b"\n"))
     if faults:
         yield Incomplete(f"{name}:{max(lines, 1)}", faults[0])
+
+
+def _whole(reader: Reader, name: str, faults: list[str]) -> Iterator[Record | Unreadable]:
+    yield from _records(reader, lambda: bool(faults))
+    if faults:
+        yield Incomplete(f"{name}:{max(reader.number, 1)}", faults[0])
 
 
 def unblocked(items: Iterable[Block | Other]) -> Iterator[Record | Unreadable | Other]:

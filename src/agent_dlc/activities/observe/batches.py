@@ -181,6 +181,8 @@ def _batches_of_chunk(context: WorkerContext, chunk: _RecordChunk) -> list[Batch
                 parts.append(batch := Batch(chunk.source, chunk.window))
             batch.take(item, context.config.traces)
             batch.lifted += chunk.held.get(item.where, ())
+            if chunk.held and isinstance(item, Record):
+                batch.lifted += [key for place in item.also for key in chunk.held.get(place, ())]
             if item.where in chunk.copied and isinstance(item, Record):
                 digest = hashlib.sha256(msgspec.json.encode(item.value)).hexdigest()
                 batch.lifted += [key for key, copy in chunk.copied[item.where] if copy == digest]

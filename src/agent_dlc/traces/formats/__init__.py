@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC
 from functools import partial
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 from msgspec.structs import asdict
@@ -16,7 +16,7 @@ from agent_dlc.traces.formats import bedrock, chat, cloudwatch, mini_swe, otlp, 
 from agent_dlc.traces.fragment import Fragment
 from agent_dlc.traces.jsontext import Record
 from agent_dlc.traces.session import HASHED_ID, Evidence, Session, Unreadable
-from agent_dlc.traces.values import Json
+from agent_dlc.traces.values import Json, convert
 
 _LARGEST = 10**15
 
@@ -36,6 +36,43 @@ FORMATS: tuple[Format, ...] = (
 
 ENVELOPES: tuple[Callable[[Json], list[Any] | None], ...] = (tau2.members,)
 """Each gives the records that one record holds. They are read separately, so a broken one costs no other."""
+
+
+class LogFormat(NamedTuple):
+    """A format in which one conversation is the members of a list, or the lines of a file."""
+
+    is_entry: Callable[[Json], bool]
+    """Goes by a record's first fields: the later ones may be cut off, and a long value empty."""
+    read: Callable[[list[Json]], Sequence[Session]]
+    """Also gets the records among the entries that no format knows. Raises InputError."""
+
+
+LOGS: dict[str, LogFormat] = {
+    "messages": LogFormat(lambda entry: "role" in entry, lambda entries: [chat.session_of(entries, {"log": entries})]),
+}
+
+GATHERED = "dlc_log"
+"""In a record that was gathered from a log, the key that names its format."""
+
+
+def log_format(value: Json) -> str | None:
+    """The format of the log that this record is an entry of."""
+    if "messages" in value or "steps" in value or "traj" in value:
+        return None
+    return next((name for name, log in LOGS.items() if log.is_entry(value)), None)
+
+
+def _read_log(record: Json) -> Sequence[Session]:
+    log, entries = LOGS.get(str(record[GATHERED])), convert(record.get("entries"), list[Json], "entries")
+    if log is None:
+        raise InputError("not in a known log format")
+    sessions = log.read(entries)
+    for session in sessions:
+        if len(sessions) == 1 and session.session.startswith(HASHED_ID):
+            session.session = str(record.get("id"))
+        if record.get("damaged"):
+            session.missing = list(get_args(Evidence))
+    return sessions
 
 
 def _plugin_format(name: str, read: Any) -> Format:
@@ -59,7 +96,10 @@ def read_record(record: Record) -> Sequence[Session | Fragment | Noise | Unreada
         return [Unreadable(where, "not a JSON object")]
     try:
         # Plug-ins go first: a built-in format takes any record with `messages` or `steps`, and would drop the rest.
-        if (items := _first_match(FORMAT_REGISTRY.plugins.loaded.values(), value)) is None:
+        items: Sequence[Session | Fragment] | None
+        if GATHERED in value:
+            items = _read_log(value)
+        elif (items := _first_match(FORMAT_REGISTRY.plugins.loaded.values(), value)) is None:
             for envelope in ENVELOPES:
                 if (members := envelope(value)) is not None:
                     each = (Record(f"{where} (item {number})", member) for number, member in enumerate(members, 1))
