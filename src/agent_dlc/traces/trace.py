@@ -46,6 +46,13 @@ class Node:
     """The nearest tool span above this one."""
     is_model_call: bool = False
     """Also true of the further spans of one call, which become links."""
+    side: bool = False
+    """It is, or is below, a router, guardrail or evaluator."""
+
+    @property
+    def unseen(self) -> bool:
+        """Its words did not go to the user. Those of an agent inside a tool go to its caller."""
+        return self.side or self.in_tool
 
     @property
     def in_tool(self) -> bool:
@@ -144,6 +151,7 @@ def _linked(nodes: list[Node]) -> Iterator[Node]:
             if node.activity and node.kind == "chain":
                 node.activity.kind = "link" if above and above.agent else "agent"
             node.is_model_call = node.kind == "model"
+            node.side = bool((above and above.side) or (node.activity and node.activity.side))
             node.agent = (above and above.agent) or (node if node.kind == "agent" else None)
             node.tool = above and (above if above.kind == "tool" else above.tool)
             for child in children.pop(node.span.span, ()):
@@ -182,7 +190,8 @@ def _fold_copies(nodes: list[Node]) -> None:
             if call and call.name == inner.call.name:
                 call.args = inner.call.args if call.args is None else call.args
                 call.result = inner.call.result if call.result is None else call.result
-                call.status = "error" if inner.call.status == "error" else call.status
+                if not inner.call.unconfirmed and (call.unconfirmed or inner.call.status != "ok"):
+                    call.status, call.unconfirmed = inner.call.status, False
                 inner.kind = "link"
 
 

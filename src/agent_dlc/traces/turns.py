@@ -7,12 +7,12 @@ question, and the result of a call that this turn's model issued.
 from dataclasses import dataclass
 from itertools import count
 
+from agent_dlc.traces import calls
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.messages import Request, question_in
 from agent_dlc.traces.fragment import moment
 from agent_dlc.traces.session import Evidence, Step
 from agent_dlc.traces.trace import Node
-from agent_dlc.traces.values import arguments
 
 Work = list[tuple[Node, Activity]]
 
@@ -30,36 +30,41 @@ class Path:
         self.missing: set[Evidence] = set()
         self._turn = 0
         self._messages = count(1)
+        self._paused: list[Activity] = []
 
     def add_turn(self, agent: Node | None, nodes: list[Node]) -> None:
-        self._turn += 1
         agents = [node.activity for node in nodes if node.activity and node.kind == "agent" and not node.in_tool]
         work = [(node, node.activity) for node in nodes if node.activity and node.kind in ("model", "tool", "handoff")]
+        resumes = bool(agents and agents[0].resumes)
+        if not (resumes and self._turn):
+            self._turn += 1
+        self.missing.update(*(node.activity.missing for node in nodes if node.activity))
         if agent and agents:
             work = _with_replies(work, agent, agents[0].replies)
             # Such as a call of an agent that runs elsewhere.
             if not agents[0].traces_calls and all(node is agent for node, _ in work):
                 self.missing.add("tools")
         question = next((activity.question for activity in agents if activity.question is not None), None)
-        if question is None and (first := next((a for n, a in work if a.kind == "model" and not n.in_tool), None)):
+        if question is None and (first := next((a for n, a in work if a.kind == "model" and not n.unseen), None)):
             question = question_in(first.heard())
-        if question is not None:
+        if question is not None and not resumes:
             self.steps.append(Step("user", question, turn=self._turn, started=moment((agent or nodes[0]).start)))
-        else:
+        elif not (resumes and self.steps):
             self.missing.add("text")
         # The last reply of the model is the answer, which the agent span gives as the user saw it.
         answer = agents[0].said if agents else None
-        last, reply = work[-1] if work else (None, None)
+        end = max((at for at, (n, a) in enumerate(work) if not (n.side and a.kind == "model")), default=None)
+        last, reply = (None, None) if end is None else work[end]
         closing = None
-        if last and reply and reply.kind == "model" and not last.in_tool and not reply.asked_for:
-            closing = work.pop()[1]
+        if end is not None and last and reply and reply.kind == "model" and not last.in_tool and not reply.asked_for:
+            closing = work.pop(end)[1]
             answer = reply.said if answer is None else answer
         if answer is None and len(agents) > 1:
             answer = agents[-1].said
         self._add_work(work, closing)
         if answer is not None:
             self._say(answer, next(self._messages), agent or last)
-        elif not agent or agent.span.error is None:
+        elif (not agent or agent.span.error is None) and not any(activity.paused for _, activity in work):
             self.missing.add("text")
 
     def _add_work(self, work: Work, closing: Activity | None) -> None:
@@ -75,11 +80,14 @@ class Path:
                     self._add_heard(awaited, activity)
                 by_parent[parent] = message = next(self._messages)
                 unread[node.tool] = message if activity.said is None or Request() in activity.asked_for else None
-                awaited += [_Awaited(request, message, node.tool) for request in activity.asked_for]
-                # What an agent inside a tool says goes to its caller, not to the user.
-                if activity.said and not node.in_tool:
+                # A side call's named requests are its structured output. One that ran has its own span.
+                requests = [request for request in activity.asked_for if not (node.side and request.name)]
+                awaited += [_Awaited(request, message, node.tool) for request in requests]
+                for hosted in activity.hosted:
+                    self._call(hosted, message)
+                if activity.said and not node.unseen:
                     self._say(activity.said, message, node if node.kind == "model" else None)
-                elif activity.said is None and not node.in_tool and node.span.error is None:
+                elif activity.said is None and not node.unseen and node.span.error is None:
                     self.missing.add("text")
                 continue
             issued = None if call and call.passages is not None else _settle(awaited, node, activity)
@@ -95,9 +103,12 @@ class Path:
                 issued = other.message = other.message or issued or next(self._messages)
             running[parent] = (max(end, node.span.time), call)
             call.started, call.ended = moment(node.start), moment(node.span.time)
+            self._resume(activity)
             self._call(call, issued)
         if closing:
             self._add_heard(awaited, closing)
+            for hosted in closing.hosted:
+                self._call(hosted, next(self._messages))
         # A call that the model issued, and for which there is no span, may have run.
         if awaited:
             self.missing.add("tools")
@@ -111,9 +122,15 @@ class Path:
             call_id, name, args = item.request
             if name and call_id and (result := results.get(call_id)):
                 awaited.remove(item)
-                call = Step("tool", name=name, args=arguments(args), result=result.value)
-                call.status = "error" if result.is_error else "ok"
-                self._call(call, item.message)
+                self._call(calls.settle(calls.issued(name, args), result.value, failed=result.is_error), item.message)
+
+    def _resume(self, tool: Activity) -> None:
+        """A call that was paused and then taken up again counts once, where it ended."""
+        if earlier := next((paused for paused in self._paused if _is_same_call(paused, tool)), None):
+            self._paused = [paused for paused in self._paused if paused is not earlier]
+            self.steps = [step for step in self.steps if step is not earlier.call]
+        if tool.paused:
+            self._paused.append(tool)
 
     def _say(self, text: str, message: int, node: Node | None) -> None:
         ended = moment(node.span.time) if node else None
@@ -127,6 +144,12 @@ class Path:
         # A call that raised has no result to capture.
         if step.result is None and (step.status == "ok" or step.args is None):
             self.missing.add("results")
+
+
+def _is_same_call(one: Activity, other: Activity) -> bool:
+    if not (one.call and other.call and one.call.name == other.call.name):
+        return False
+    return one.call_id == other.call_id if one.call_id and other.call_id else one.call.args == other.call.args
 
 
 def _settle(awaited: list[_Awaited], node: Node, activity: Activity) -> int | None:
@@ -149,7 +172,7 @@ def _settle(awaited: list[_Awaited], node: Node, activity: Activity) -> int | No
 
 def _with_replies(work: Work, agent: Node, replies: list[Activity]) -> Work:
     """The agent span's copy of the replies makes up for model spans that have no content, or do not exist."""
-    models = [activity for node, activity in work if activity.kind == "model" and not node.in_tool]
+    models = [activity for node, activity in work if activity.kind == "model" and not node.unseen]
     if models:
         for model, reply in zip(models, replies, strict=True) if len(models) == len(replies) else ():
             if model.said is None:

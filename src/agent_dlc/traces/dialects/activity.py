@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 import msgspec
 
+from agent_dlc.traces import calls
 from agent_dlc.traces.blocks import unwrap
 from agent_dlc.traces.dialects.messages import Request, Said, question_in, shown
 from agent_dlc.traces.fragment import Fragment
-from agent_dlc.traces.session import Passage, Step
+from agent_dlc.traces.session import Evidence, Passage, Step
 from agent_dlc.traces.values import arguments, parsed
 
 
@@ -32,6 +33,31 @@ class Activity(msgspec.Struct, kw_only=True):
     call: Step | None = None
     call_id: str | None = None
     is_handoff: bool = False
+    paused: bool = False
+    """The call waits for approval. If a later span of the session has the same call, they are one call."""
+    parameters: list[str] = []
+    """The tool's parameter names, in order, for arguments that were given by position or as a bare string."""
+    side: bool = False
+    """A router, guardrail or evaluator: nobody saw the words of this model call, or of those below this span."""
+    hosted: list[Step] = []
+    """Calls that the model's provider ran, which have no span. Make them with `calls`."""
+    resumes: bool = False
+    """The agent continues a paused turn, with no new message from the user."""
+    missing: set[Evidence] = set()
+    """What this span may have held and does not show, as when its content was cut."""
+
+
+def harmless() -> Activity:
+    """A span that is known to hold no call and no words."""
+    return Activity(kind="link")
+
+
+def declined(activity: Activity, reason: Any = None, *, paused: bool = False) -> Activity:
+    """The call of this tool span never ran. It is `paused` if it was held for approval or deferred."""
+    if activity.call:
+        calls.decline(activity.call, reason)
+    activity.paused = paused
+    return activity
 
 
 def agent(given: list[Said], gave: list[Said], kind: Literal["agent", "chain"] = "agent") -> Activity:
@@ -51,17 +77,14 @@ def model(gave: list[Said], heard: Callable[[], list[Said]] = list) -> Activity:
 
 def tool(span: Fragment, name: Any, args: Any, result: Any, call_id: Any = None, failed: bool = False) -> Activity:
     args, result = shown(args), shown(result)
-    call = Step("tool", name=str(name), args={} if args == "" else arguments(args), result=result)
-    inner = parsed(result)
-    if isinstance(inner, list):
-        call.result = unwrap(inner)
-    elif isinstance(inner, dict) and "content" in inner:
-        # An MCP server reports failure in its result.
-        failed = failed or inner.get("isError") is True or inner.get("is_error") is True
+    call = calls.issued(str(name) or "unknown", args)
+    if isinstance(inner := parsed(result), list):
+        result = unwrap(inner)
     if failed or span.error is not None or span.attributes.get("error.type"):
-        call.status = "error"
-        if call.result is None:
-            call.result = span.error or span.attributes.get("error.type")
+        calls.settle(call, span.error or span.attributes.get("error.type") if result is None else result, failed=True)
+    elif result is not None or span.time != span.start:
+        # A span with no end is stored as ending when it started.
+        calls.settle(call, result, failed=False)
     call_id = call_id or span.attributes.get("gen_ai.tool.call.id")
     return Activity(kind="tool", call=call, call_id=str(call_id) if call_id else None)
 
