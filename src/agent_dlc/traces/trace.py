@@ -104,6 +104,10 @@ class Trace:
     @property
     def is_noise(self) -> bool:
         """Nothing but plumbing, such as a health check. A call of the agent's endpoint is a turn, however bare."""
+        root = self.nodes[0] if self.nodes else None
+        between_turns = root and root.activity and root.activity.housekeeping and not root.span.parent
+        if between_turns and all(node.kind == "link" or (node.side and node.kind != "tool") for node in self.nodes):
+            return True
         return not self.lost_spans and all(
             node.span.plumbing and not node.activity and not _is_foreign(node) and "/invocations" not in node.span.name
             for node in self.nodes
@@ -152,12 +156,22 @@ def _linked(nodes: list[Node]) -> Iterator[Node]:
                 node.activity.kind = "link" if above and above.agent else "agent"
             node.is_model_call = node.kind == "model"
             node.side = bool((above and above.side) or (node.activity and node.activity.side))
+            node.side = node.side or (node.kind == "agent" and _is_bystander(node))
             node.agent = (above and above.agent) or (node if node.kind == "agent" else None)
             node.tool = above and (above if above.kind == "tool" else above.tool)
             for child in children.pop(node.span.span, ()):
                 child.above = node
                 queue.append(child)
             yield node
+
+
+def _is_bystander(agent: Node) -> bool:
+    """A hook or validator ran it, within an agent that answers for itself."""
+    above = agent.above
+    while above and above.kind not in ("agent", "tool"):
+        above = above.above
+    alone = bool(above and above.activity and above.activity.speaks_alone)
+    return alone and above is not None and above.span.scope == agent.span.scope
 
 
 def _fold_copies(nodes: list[Node]) -> None:

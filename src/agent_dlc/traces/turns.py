@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from agent_dlc.traces import calls
-from agent_dlc.traces.dialects.activity import Activity
+from agent_dlc.traces.dialects.activity import UNNAMED, Activity
 from agent_dlc.traces.dialects.messages import Request, question_in
 from agent_dlc.traces.fragment import moment
 from agent_dlc.traces.session import Evidence, Step
@@ -33,9 +33,11 @@ class Path:
         self._paused: list[Activity] = []
 
     def add_turn(self, agent: Node | None, nodes: list[Node]) -> None:
-        agents = [node.activity for node in nodes if node.activity and node.kind == "agent" and not node.in_tool]
+        agents = [node.activity for node in nodes if node.activity and node.kind == "agent" and not node.unseen]
         work = [(node, node.activity) for node in nodes if node.activity and node.kind in ("model", "tool", "handoff")]
-        resumes = bool(agents and agents[0].resumes)
+        work = self._with_reported(work, nodes)
+        resumes = bool(agents and agents[0].resumes) or self._takes_up(work)
+        self._doubt(work)
         if not (resumes and self._turn):
             self._turn += 1
         self.missing.update(*(node.activity.missing for node in nodes if node.activity))
@@ -59,6 +61,8 @@ class Path:
         if end is not None and last and reply and reply.kind == "model" and not last.in_tool and not reply.asked_for:
             closing = work.pop(end)[1]
             answer = reply.said if answer is None else answer
+        elif answer is None and last and reply and reply.kind == "tool" and not last.unseen:
+            answer = reply.said
         if answer is None and len(agents) > 1:
             answer = agents[-1].said
         self._add_work(work, closing)
@@ -66,6 +70,68 @@ class Path:
             self._say(answer, next(self._messages), agent or last)
         elif (not agent or agent.span.error is None) and not any(activity.paused for _, activity in work):
             self.missing.add("text")
+
+    def _with_reported(self, work: Work, nodes: list[Node]) -> Work:
+        """Adds the calls that have no span, each after the reply that asked for it."""
+        reported = [(node, call) for node in nodes if node.activity for call in node.activity.reported]
+        spanned = {activity.call_id for _, activity in work} if reported else set()
+        for node, tool in reported:
+            if tool.call_id in spanned:
+                continue
+            asked = {at: r for at, (_, a) in enumerate(work) for r in a.asked_for if r.id == tool.call_id}
+            earlier = next((paused.call for paused in self._paused if paused.call_id == tool.call_id), None)
+            if asked:
+                at, request = asked.popitem()
+                known: Step | None = calls.issued(request.name or UNNAMED, request.args)
+                at = next(
+                    (
+                        later
+                        for later in range(at + 1, len(work))
+                        if work[later][1].kind == "model" and work[later][0].tool is node.tool
+                    ),
+                    len(work),
+                )
+            elif earlier or tool.paused:
+                at, known = 0 if earlier else len(work), earlier
+            else:
+                continue
+            if tool.call and known and tool.call.name == UNNAMED:
+                tool.call.name, tool.call.args = known.name, known.args
+            self.missing |= {"tools"} if tool.call and tool.call.name == UNNAMED else tool.missing
+            if not tool.call or tool.call.name != UNNAMED:
+                work.insert(at, (node, tool))
+                spanned.add(tool.call_id)
+        return work
+
+    def _takes_up(self, work: Work) -> bool:
+        """Whether the run starts where a paused one stopped, with no new message from the user."""
+        if not (self._paused and work):
+            return False
+        first = work[0][1]
+        if first.traces_calls and (heard := first.heard()) and heard[-1].results:
+            return True
+        return any(_is_same_call(paused, first) for paused in self._paused)
+
+    def _doubt(self, work: Work) -> None:
+        """Takes back what the spans leave open about calls that may have waited for approval."""
+        last_reply = max(
+            (at for at, (n, a) in enumerate(work) if a.kind == "model" and not n.unseen), default=len(work)
+        )
+        for at, (_, tool) in enumerate(work):
+            if not (tool.call and tool.may_pause):
+                continue
+            # Only a further reply shows that the call returned.
+            if tool.call.status == "ok" and at > last_reply:
+                tool.call.status, tool.call.unconfirmed, tool.paused = "error", True, True
+            # A refusal is written as a failure.
+            elif tool.call.status == "error" and any(_is_same_call(paused, tool) for paused in self._paused):
+                tool.call.unconfirmed = True
+        first = next((activity for _, activity in work if activity.kind == "model"), None)
+        if self._paused and first and first.traces_calls and (heard := first.heard()) and heard[-1].results:
+            # The model was given an outcome, so a paused call with no further span may have run.
+            for paused in self._paused:
+                if paused.call and not any(_is_same_call(paused, tool) for _, tool in work):
+                    paused.call.status, paused.call.unconfirmed = "error", True
 
     def _add_work(self, work: Work, closing: Activity | None) -> None:
         awaited: list[_Awaited] = []
@@ -102,7 +168,8 @@ class Path:
             if timed and other and node.start < end:
                 issued = other.message = other.message or issued or next(self._messages)
             running[parent] = (max(end, node.span.time), call)
-            call.started, call.ended = moment(node.start), moment(node.span.time)
+            if activity is node.activity:
+                call.started, call.ended = moment(node.start), moment(node.span.time)
             self._resume(activity)
             self._call(call, issued)
         if closing:
@@ -122,7 +189,13 @@ class Path:
             call_id, name, args = item.request
             if name and call_id and (result := results.get(call_id)):
                 awaited.remove(item)
-                self._call(calls.settle(calls.issued(name, args), result.value, failed=result.is_error), item.message)
+                call = calls.issued(name, args)
+                if model.traces_calls:
+                    # Its span was lost, and with it the sign of a failure.
+                    call.result = result.value
+                else:
+                    calls.settle(call, result.value, failed=result.is_error)
+                self._call(call, item.message)
 
     def _resume(self, tool: Activity) -> None:
         """A call that was paused and then taken up again counts once, where it ended."""

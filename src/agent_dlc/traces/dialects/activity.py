@@ -12,6 +12,9 @@ from agent_dlc.traces.fragment import Fragment
 from agent_dlc.traces.session import Evidence, Passage, Step
 from agent_dlc.traces.values import arguments, parsed
 
+UNNAMED = "?"
+"""The name of a reported call that is known by its id alone. The model's request has the rest."""
+
 
 class Activity(msgspec.Struct, kw_only=True):
     """None means that the span and its content records do not say."""
@@ -29,7 +32,7 @@ class Activity(msgspec.Struct, kw_only=True):
     replies: "list[Activity]" = []
     """What the model said in this turn, where an agent span has a copy."""
     traces_calls: bool = False
-    """The agent ran here, in a framework that writes a span for every call."""
+    """The agent or model ran here, in a framework that writes a span for every call."""
     call: Step | None = None
     call_id: str | None = None
     is_handoff: bool = False
@@ -45,11 +48,31 @@ class Activity(msgspec.Struct, kw_only=True):
     """The agent continues a paused turn, with no new message from the user."""
     missing: set[Evidence] = set()
     """What this span may have held and does not show, as when its content was cut."""
+    reported: "list[Activity]" = []
+    """Calls as an agent or cycle span tells of them. Each counts only if it has no span of its own."""
+    may_pause: bool = False
+    """The span looks the same whether the call returned or was held for approval."""
+    speaks_alone: bool = False
+    """The agent delegates only through tools, so any other agent below it is a guard or the like."""
+    housekeeping: bool = False
+    """Work between turns, such as making an agent or saving memories. A trace that starts with it is no turn."""
 
 
 def harmless() -> Activity:
     """A span that is known to hold no call and no words."""
     return Activity(kind="link")
+
+
+def unconfirmed(request: Request, result: Any = None) -> Activity:
+    """A call that has no span."""
+    call = calls.issued(request.name, request.args)
+    call.result = result
+    return Activity(kind="tool", call=call, call_id=request.id)
+
+
+def output(call_id: Any, said: str | None = None) -> Activity:
+    """The tool by which a model hands over structured output. That is its answer, not a call."""
+    return Activity(kind="tool", call_id=str(call_id) if call_id else None, said=said)
 
 
 def declined(activity: Activity, reason: Any = None, *, paused: bool = False) -> Activity:
@@ -72,7 +95,9 @@ def model(gave: list[Said], heard: Callable[[], list[Said]] = list) -> Activity:
     texts = [said.text for said in gave if said.text]
     known = any(said.text is not None for said in gave)
     requests = [request for said in gave for request in said.requests]
-    return Activity(kind="model", said="\n".join(texts) if known else None, asked_for=requests, heard=heard)
+    words = "\n".join(texts) if known else None
+    hosted = [call for said in gave for _, call in said.hosted]
+    return Activity(kind="model", said=words, asked_for=requests, heard=heard, hosted=hosted)
 
 
 def tool(span: Fragment, name: Any, args: Any, result: Any, call_id: Any = None, failed: bool = False) -> Activity:

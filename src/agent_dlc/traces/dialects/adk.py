@@ -1,35 +1,69 @@
 """Google's Agent Development Kit. With capture turned off, it writes `{}` for all content."""
 
+from collections.abc import Callable
 from typing import Any
 
-from agent_dlc.traces.dialects import activity
+from agent_dlc.traces.dialects import activity, genai
 from agent_dlc.traces.dialects.activity import Activity
-from agent_dlc.traces.dialects.messages import message, messages_in
+from agent_dlc.traces.dialects.messages import Said, message, messages_in
 from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, parsed
 
 _PREFIX = "gcp.vertex.agent."
+_NOT_SPECIFIED = "<not specified>"
 
 
 def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     attributes = span.attributes
-    if f"{_PREFIX}tool_call_args" in attributes:
-        name = str(attributes.get("gen_ai.tool.name") or span.name.partition(" ")[2] or span.name)
-        # Calls issued together get one more span, which repeats their results.
-        if name.startswith("(merged"):
-            return Activity(kind="link")
-        args, result = _held(span, "tool_call_args"), _held(span, "tool_response")
-        failed = bool(result.get("error")) or result.get("status") == "error"
-        known = bool(args or result)
-        given = attributes[f"{_PREFIX}tool_call_args"] if known else None
-        return activity.tool(span, name, given, _result(result), failed=failed)
-    if f"{_PREFIX}llm_request" in attributes and attributes.get("gen_ai.operation.name") != "execute_tool":
+    operation = attributes.get("gen_ai.operation.name")
+    is_own = span.scope == "gcp.vertex.agent" or f"{_PREFIX}event_id" in attributes
+    if f"{_PREFIX}tool_call_args" in attributes or (is_own and operation == "execute_tool"):
+        return _tool(span)
+    if f"{_PREFIX}llm_request" in attributes and operation != "execute_tool":
         content = _held(span, "llm_response").get("content")
         reply = [message(content, "assistant")] if isinstance(content, dict) else []
-        return activity.model(reply, lambda: messages_in(_held(span, "llm_request"), "user"))
+        return _model(reply, lambda: messages_in(_held(span, "llm_request"), "user"))
+    if is_own and operation == "generate_content":
+        return _model(genai.gave(span, messages), lambda: genai.given(span, messages))
     if span.scope == "gcp.vertex.agent" and span.name.startswith(("invocation", "agent_run")):
         return Activity(kind="agent")
     return None
+
+
+def _model(reply: list[Said], heard: Callable[[], list[Said]]) -> Activity:
+    model = activity.model(reply, heard)
+    # Gemini gives a call no id. The message then gets `NAME_INDEX`, and the tool's span another one.
+    model.asked_for = [
+        request._replace(id=None) if (request.id or "").removeprefix(f"{request.name}_").isdecimal() else request
+        for request in model.asked_for
+    ]
+    model.traces_calls = True
+    return model
+
+
+def _tool(span: Fragment) -> Activity:
+    attributes = span.attributes
+    name = str(attributes.get("gen_ai.tool.name") or span.name.partition(" ")[2] or span.name)
+    # Calls issued together get one more span, which repeats their results.
+    if name.startswith("(merged"):
+        return activity.harmless()
+    args = attributes.get("gen_ai.tool.call.arguments")
+    response = parsed(attributes.get("gen_ai.tool.call.result")) or _held(span, "tool_response")
+    response = response if isinstance(response, dict) else {"result": response}
+    if args is None and (response or _held(span, "tool_call_args")):
+        args = attributes.get(f"{_PREFIX}tool_call_args")
+    error = response.get("error")
+    found = activity.tool(span, name, args, _result(response), failed=bool(error) or response.get("status") == "error")
+    if found.call_id == _NOT_SPECIFIED:
+        found.call_id = None
+    if name == "set_model_response":
+        return activity.output(found.call_id, args if isinstance(args, str) else None)
+    if str(error).startswith("This tool call requires confirmation"):
+        return activity.declined(found, error, paused=True)
+    if error == "This tool call is rejected.":
+        return activity.declined(found, error)
+    found.may_pause = not response or response == {"result": _NOT_SPECIFIED}
+    return found
 
 
 def _held(span: Fragment, key: str) -> Json:

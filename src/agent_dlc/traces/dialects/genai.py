@@ -10,7 +10,7 @@ from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, parsed
 
 _MODELS = ("chat", "text_completion", "generate_content", "completion")
-_LINKS = ("unknown", "create_agent", "embeddings", "embedding", "rerank", "guardrail_check", "execute_task")
+_LINKS = ("unknown", "embeddings", "embedding", "rerank", "guardrail_check", "execute_task")
 
 
 def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
@@ -30,6 +30,8 @@ def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
         return activity.retrieval(span, name, query, attribute(span, "gen_ai.retrieval.documents"))
     if operation == "agent_handoff":
         return Activity(kind="handoff", is_handoff=True)
+    if operation == "create_agent":
+        return Activity(kind="link", housekeeping=True)
     return Activity(kind="link") if operation in _LINKS and not name else None
 
 

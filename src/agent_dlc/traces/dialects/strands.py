@@ -1,5 +1,7 @@
 """Spans of Strands Agents, with their content in events (unified layout) or in content records (split)."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from agent_dlc.errors import InputError
@@ -7,9 +9,14 @@ from agent_dlc.traces.blocks import Content, read_content, unwrap
 from agent_dlc.traces.dialects import activity, genai
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.content import attribute
-from agent_dlc.traces.dialects.messages import Request, shown
+from agent_dlc.traces.dialects.messages import Request, message, shown
 from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import parsed
+
+_INTERRUPTED = re.compile(r"v1:(?:before_)?tool_call:([^'\"]+):[0-9a-f-]{36}")
+"""An interrupt's id holds that of its call."""
+_CANCELLED = ("Tool cancelled by hook", "tool cancelled by user", "Tool execution cancelled")
+_RAISED = ("Error", "Unknown tool", "Validation failed")
 
 
 def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
@@ -19,25 +26,64 @@ def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
         return None
     match attributes.get("gen_ai.operation.name") or span.name.partition(" ")[0]:
         case "invoke_agent" | "invoke_graph" | "invoke_swarm":
-            if _is_semconv(span, messages):
-                agent = activity.agent(genai.given(span, messages), genai.gave(span, messages))
-                return Activity(kind="agent", question=agent.question, said=_answer(agent.said), traces_calls=True)
-            question = _content(_input(span, messages, "user"))
-            answer = _answer(_output(span, messages))
-            asked = (question.text or "") if question else None
-            return Activity(kind="agent", question=asked, said=answer, traces_calls=True)
+            return _agent(span, messages)
         case "chat":
             if _is_semconv(span, messages):
                 return activity.model(genai.gave(span, messages))
             if (reply := _content(_output(span, messages))) is None:
                 return Activity(kind="model")
-            requests = [Request(str(call_id), call.name) for call_id, call in reply.calls]
+            requests = [Request(str(call_id), call.name, call.args) for call_id, call in reply.calls]
             return Activity(kind="model", said=reply.text or "", asked_for=requests)
         case "execute_tool":
             return _tool(span, messages)
         case "execute_event_loop_cycle":
-            return Activity(kind="cycle")
+            return Activity(kind="cycle", reported=list(_results(span, messages)))
+        case "memory.search" | "memory.add" | "memory.inject" | "memory.extract":
+            return Activity(kind="link", side=True, housekeeping=True)
     return None
+
+
+def _agent(span: Fragment, messages: list[SpanMessage]) -> Activity:
+    if _is_semconv(span, messages):
+        given = genai.given(span, messages)
+        whole = activity.agent(given, genai.gave(span, messages))
+        question, answer = whole.question, _answer(whole.said)
+        resumes = not given and shown(attribute(span, "gen_ai.input.messages")) is not None
+    else:
+        content = _content(_input(span, messages, "user"))
+        question, answer = (content.text or "") if content else None, _answer(_output(span, messages))
+        # Even a redacted message has its event.
+        names = {event.name for event in span.events}
+        resumes = "gen_ai.choice" in names and "gen_ai.user.message" not in names and question is None
+    agent = Activity(kind="agent", question=question, said=answer, traces_calls=True, resumes=resumes)
+    agent.speaks_alone = span.name.startswith("invoke_agent")
+    if answer and answer.startswith("[{'id': 'v1:"):
+        agent.said = None
+        agent.reported = [
+            activity.declined(activity.unconfirmed(Request(call_id, activity.UNNAMED)), paused=True)
+            for call_id in dict.fromkeys(_INTERRUPTED.findall(answer))
+        ]
+    return agent
+
+
+def _results(span: Fragment, messages: list[SpanMessage]) -> Iterator[Activity]:
+    """A cycle's copy of its results. A call that a hook cancels gets no span, only a failure in the hook's words."""
+    moved = (record.content.get("tool.result") for record in messages if isinstance(record.content, dict))
+    if isinstance(blocks := parsed(attribute(span, "tool.result") or next(filter(None, moved), None)), list):
+        results = message({"content": blocks}, "user").results
+    elif sum("gen_ai.input.messages" in event.attributes for event in span.events) > 1:
+        # The first event is history. These results have no status.
+        results = [result for said in genai.given(span, messages) for result in said.results]
+    else:
+        return
+    for result in results:
+        found = activity.unconfirmed(Request(str(result.call_id), activity.UNNAMED), result.value)
+        is_refusal = result.failed and isinstance(result.value, str) and not result.value.startswith(_RAISED)
+        if is_refusal or result.value in _CANCELLED:
+            activity.declined(found, result.value)
+        elif result.failed is not None:
+            found.missing = {"tools"}
+        yield found
 
 
 def _tool(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
@@ -45,12 +91,20 @@ def _tool(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     name = attributes.get("gen_ai.tool.name") or span.name.partition(" ")[2]
     if not name:
         return None
+    if str(attributes.get("gen_ai.tool.description")).startswith("IMPORTANT: This StructuredOutputTool"):
+        return activity.output(attributes.get("gen_ai.tool.call.id"))
     if _is_semconv(span, messages):
-        return genai.tool(span, name, messages)
-    args = attributes.get("gen_ai.tool.call.arguments", _input(span, messages, "tool"))
-    result = attributes.get("gen_ai.tool.call.result", _output(span, messages))
-    # Older releases leave the span's own status OK when the tool fails.
-    return activity.tool(span, name, args, result, failed=attributes.get("gen_ai.tool.status") == "error")
+        found = genai.tool(span, name, messages)
+    else:
+        args = attributes.get("gen_ai.tool.call.arguments", _input(span, messages, "tool"))
+        result = attributes.get("gen_ai.tool.call.result", _output(span, messages))
+        # Older releases leave the span's own status OK when the tool fails.
+        found = activity.tool(span, name, args, result, failed=attributes.get("gen_ai.tool.status") == "error")
+    if found.call and found.call.status == "error" and found.call.result in _CANCELLED:
+        return activity.declined(found, found.call.result)
+    # A tool that interrupts the agent ends its span with no status.
+    found.may_pause = bool(found.call and found.call.result is None and "gen_ai.tool.status" not in attributes)
+    return found
 
 
 def _is_semconv(span: Fragment, messages: list[SpanMessage]) -> bool:
