@@ -40,11 +40,11 @@ def _flat(item: Json, resource: Json) -> Json:
     # A test session's id overrides whatever id the agent gives its own spans.
     if (session := resource.get("session.id")) and (str(session).startswith(TEST_ID) or "session.id" not in attributes):
         attributes["session.id"] = session
-    ids = {key: _hex(item.get(key)) for key in ("traceId", "spanId", "parentSpanId")}
+    ids = {key: hex_id(item.get(key)) for key in ("traceId", "spanId", "parentSpanId")}
     return item | ids | {"attributes": attributes}
 
 
-def _hex(written: Any) -> str:
+def hex_id(written: Any) -> str:
     """OTLP JSON writes ids in hex, but Tempo and protobuf's own JSON write base64."""
     text = convert(written or "", str, "an id")
     if _HEX.fullmatch(text):
