@@ -16,6 +16,11 @@ from agent_dlc.traces.values import Json, as_id
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SESSION_KEYS: tuple[str, ...] = Attributes.model_fields["session"].default
+# Not among the defaults in `Attributes`, which also apply to stored spans: their sessions would change their ids.
+_SESSION_KEYS += (
+    *("langfuse.session.id", "ai.telemetry.metadata.sessionId", "ai.telemetry.metadata.session_id"),
+    *(f"langsmith.metadata.{key}" for key in ("thread_id", "session_id", "conversation_id")),
+)
 _PLUMBING = ("http.", "url.", "rpc.", "db.", "messaging.")
 _UNUSED = (
     *_PLUMBING,

@@ -13,7 +13,14 @@ class Attributes(Model):
         "traceloop.association.properties.thread_id",
         "gcp.vertex.agent.session_id",
     )
-    user: OneOrMore[Words] = ("user.id", "enduser.id", "traceloop.association.properties.user_id")
+    user: OneOrMore[Words] = (
+        "user.id",
+        "enduser.id",
+        "traceloop.association.properties.user_id",
+        "langfuse.user.id",
+        "langsmith.metadata.user_id",
+        "ai.telemetry.metadata.userId",
+    )
     intent: OneOrMore[Words] = ("dlc.intent",)
     agent_version: OneOrMore[Words] = ("dlc.agent_version", "gen_ai.agent.version")
     feedback: OneOrMore[Words] = ("dlc.feedback", "user.feedback")

@@ -15,11 +15,12 @@ from agent_dlc.traces.jsontext import Record
 from agent_dlc.traces.names import TraceSettings
 from agent_dlc.traces.records import Packed, is_bookkeeping, read_packed, unblocked
 from agent_dlc.traces.session import Session, Unreadable
-from agent_dlc.traces.streams import GZIP
+from agent_dlc.traces.streams import BUFFER, GZIP
+from agent_dlc.traces.tables import is_csv
 
 log = logging.getLogger(__name__)
 
-_TRACE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", *protobuf.SUFFIXES)
+_TRACE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".gz", *protobuf.SUFFIXES)
 _NOTE_SUFFIXES = (".md", ".rst", ".csv", ".tsv", ".yaml", ".yml", ".py", ".html")
 _LINES_TO_TELL = 20
 
@@ -98,6 +99,9 @@ def _may_be_trace(file: Path) -> bool:
     suffix = file.suffix.lower()
     if suffix in _TRACE_SUFFIXES:
         return True
+    if suffix == ".csv" and file.is_file() and os.access(file, os.R_OK):
+        with file.open("rb") as stream:
+            return is_csv(stream.read(BUFFER))
     if suffix in _NOTE_SUFFIXES or not file.is_file():
         return False
     if not os.access(file, os.R_OK):

@@ -10,7 +10,7 @@ import msgspec
 
 from agent_dlc.errors import InputError
 from agent_dlc.runtime.limits import RECORD_BYTES
-from agent_dlc.traces import protobuf
+from agent_dlc.traces import protobuf, tables
 from agent_dlc.traces.jsontext import ENDS_EARLY, EXPORTED, OBJECT, ExportReader, Reader, Record, Uncut, cut
 from agent_dlc.traces.logs import gathered, starts_log
 from agent_dlc.traces.session import Unreadable
@@ -23,6 +23,7 @@ _PROTOBUF = re.compile(rb"\n[\x80-\xff]{0,4}[\x00-\x7f][\n\x12]")
 _SIGNAL = re.compile(r"(logs|metrics)(_[0-9a-f-]+)?(\.\w+)*$")
 _BOOKKEEPING = re.compile(
     r"(aws-logs-write-test|amazon-bedrock-logs-permission-check)$|BedrockModelInvocationLogs/[^/]+/[\d/]+/data/"
+    r"|/manifests/\d{4}-?\d\d-?\d\d[^/]*\.json$"
 )
 
 
@@ -31,7 +32,7 @@ class Incomplete(Unreadable, frozen=True):
 
 
 def is_bookkeeping(name: str) -> bool:
-    """Whether it is one of the objects that AWS leaves among records: a test of access, or a body moved aside."""
+    """Whether it is left among records by AWS (a test of access, a body moved aside) or Langfuse (a manifest)."""
     return bool(_BOOKKEEPING.search(name))
 
 
@@ -67,6 +68,15 @@ def read_packed(stream: Readable, name: str) -> Iterator[Packed]:
     """Like `read_records`, but yields undecoded blocks where it can."""
     faults: list[str] = []
     head, chunks = inflated(stream, faults)
+    if head.startswith(tables.PARQUET) or tables.is_csv(head):
+        rows = tables.parquet_rows if head.startswith(tables.PARQUET) else tables.csv_rows
+        try:
+            yield from rows(as_file(chunks), name)
+        except tables.Unopened as error:
+            faults.append(str(error))
+        if faults:
+            yield Incomplete(name, faults[0])
+        return
     # JSON can start as protobuf does, but cannot hold the byte that starts a list of spans.
     if (_PROTOBUF.match(head) and b"\x12" in head) or _is_named_binary(name, head):
         whole = _binary(as_file(chunks), name)

@@ -7,6 +7,7 @@ from typing import Any
 
 from agent_dlc.traces.dialects import activity_of
 from agent_dlc.traces.dialects.activity import Activity
+from agent_dlc.traces.dialects.vendors import translated
 from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.session import TEST_ID, Usage
 from agent_dlc.traces.values import as_id
@@ -71,7 +72,7 @@ class Trace:
         for part in self.fragments:
             if part.start is None:
                 messages[part.span] += part.messages
-        spans = {part.span: part for part in self.fragments if part.start is not None}
+        spans = translated(self.fragments)
         nodes = [Node(span, span.start or 0, activity_of(span, messages.get(key, []))) for key, span in spans.items()]
         chains = {node for node in nodes if node.kind == "chain"}
         self.nodes = sorted(_linked(nodes), key=lambda node: node.start)

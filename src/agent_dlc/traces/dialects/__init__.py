@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from agent_dlc.traces.dialects import adk, genai, openinference, pydantic_ai, strands, traceloop
+from agent_dlc.traces.dialects import adk, genai, openinference, pydantic_ai, strands, traceloop, vendors
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.messages import Request
 from agent_dlc.traces.fragment import Fragment, SpanMessage
@@ -11,6 +11,7 @@ Dialect = Callable[[Fragment, list[SpanMessage]], Activity | None]
 """Takes a span and the messages of its content records. Gives None for a span that it does not know."""
 
 DIALECTS: tuple[Dialect, ...] = (
+    vendors.read,
     strands.read,
     adk.read,
     pydantic_ai.read,

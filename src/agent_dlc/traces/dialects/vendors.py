@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from agent_dlc.traces import calls
 from agent_dlc.traces.dialects import vercel
-from agent_dlc.traces.dialects.activity import Activity
+from agent_dlc.traces.dialects.activity import Activity, declined
 from agent_dlc.traces.dialects.messages import Request, conversation, messages_in
 from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, parsed
@@ -54,13 +54,12 @@ def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
         return Activity(kind="model", asked_for=[Request()])
     if not (name := attributes.get("tool.name") or attributes.get("gen_ai.tool.name")):
         return None
-    call = calls.issued(str(name), attributes.get("input.value", attributes.get("gen_ai.tool.call.arguments")))
-    if state == "paused":
-        calls.decline(call)
-    elif span.error is not None:
+    if span.error is not None:
         return None
+    call = calls.issued(str(name), attributes.get("input.value", attributes.get("gen_ai.tool.call.arguments")))
     call_id = attributes.get("gen_ai.tool.call.id")
-    return Activity(kind="tool", call=call, call_id=str(call_id) if call_id else None)
+    found = Activity(kind="tool", call=call, call_id=str(call_id) if call_id else None)
+    return declined(found, paused=True) if state == "paused" else found
 
 
 def translated(fragments: Iterable[Fragment]) -> dict[str, Fragment]:
@@ -108,8 +107,13 @@ def _place_trace_row(spans: dict[str, Fragment]) -> None:
         return
     del spans[row.span]
     tops = [span for span in spans.values() if span.parent in (None, row.trace, f"t-{row.trace}")]
+    if spans and not tops:
+        # The root is still to come, and the record must not stand in for it.
+        return
     if len(tops) == 1 and tops[0].attributes.get(_TYPE) in ("span", "chain", "agent"):
-        content = {key: row.attributes[key] for key in (_LANGFUSE + "input", _LANGFUSE + "output") & row.attributes.keys()}
+        content = {
+            key: row.attributes[key] for key in (_LANGFUSE + "input", _LANGFUSE + "output") & row.attributes.keys()
+        }
         spans[tops[0].span] = replace(tops[0], parent=None, attributes=content | tops[0].attributes)
         return
     start, end = min(span.start or 0 for span in (row, *tops)), max(span.time for span in (row, *spans.values()))
@@ -135,7 +139,9 @@ def _parts(span: Fragment) -> _Parts | None:
         return _Parts(kind, given or moved.given, gave or moved.gave, moved.more | more if kind == "model" else more)
     if _TYPE in attributes:
         # A span of another instrumentation, on its way to Langfuse, still has its own content.
-        is_other = "openinference.span.kind" in attributes and not attributes.keys().isdisjoint(("input.value", "output.value"))
+        is_other = "openinference.span.kind" in attributes and not attributes.keys().isdisjoint(
+            ("input.value", "output.value")
+        )
         return None if is_other else _langfuse(attributes)
     if "langsmith.span.kind" in attributes:
         return _langsmith(attributes)
@@ -255,7 +261,9 @@ def _tokens(*counts: Any) -> Json:
 
 
 def _metadata(attributes: Json, prefix: str) -> Json:
-    metadata = {key.removeprefix(prefix): _unquoted(value) for key, value in attributes.items() if key.startswith(prefix)}
+    metadata = {
+        key.removeprefix(prefix): _unquoted(value) for key, value in attributes.items() if key.startswith(prefix)
+    }
     call_id = metadata.get("tool_call_id") or metadata.get("lc_tool_call_id")
     return {"metadata": _text(metadata) if metadata else None, "gen_ai.tool.call.id": call_id}
 
@@ -275,7 +283,11 @@ def _written(span: Fragment, parts: _Parts) -> Fragment:
         attributes[_STATE] = "running"
     added: Json
     if kind == "model":
-        added = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": given, "gen_ai.output.messages": _reply(gave)}
+        added = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.input.messages": given,
+            "gen_ai.output.messages": _reply(gave),
+        }
         if gave is not None and added["gen_ai.output.messages"] is None:
             added[_STATE] = "opaque"
         attributes.pop("gen_ai.completion", None)

@@ -8,7 +8,10 @@ _CALLS = ("ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObj
 _USAGE = {
     "gen_ai.usage.input_tokens": ("ai.usage.inputTokens", "ai.usage.promptTokens"),
     "gen_ai.usage.output_tokens": ("ai.usage.outputTokens", "ai.usage.completionTokens"),
-    "gen_ai.usage.cache_read.input_tokens": ("ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"),
+    "gen_ai.usage.cache_read.input_tokens": (
+        "ai.usage.inputTokenDetails.cacheReadTokens",
+        "ai.usage.cachedInputTokens",
+    ),
     "gen_ai.usage.cache_creation.input_tokens": ("ai.usage.inputTokenDetails.cacheWriteTokens",),
 }
 

@@ -12,7 +12,19 @@ from agent_dlc.errors import InputError
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import SESSION_STEPS
 from agent_dlc.runtime.registry import Registry, described, require_callable
-from agent_dlc.traces.formats import bedrock, chat, cloudwatch, mini_swe, otlp, own, tau, tau2
+from agent_dlc.traces.formats import (
+    bedrock,
+    chat,
+    cloudwatch,
+    exported,
+    langfuse,
+    langsmith,
+    mini_swe,
+    otlp,
+    own,
+    tau,
+    tau2,
+)
 from agent_dlc.traces.fragment import Fragment
 from agent_dlc.traces.jsontext import Record
 from agent_dlc.traces.session import HASHED_ID, Evidence, Session, Unreadable
@@ -31,10 +43,16 @@ FORMATS: tuple[Format, ...] = (
     chat.read,
     bedrock.read,
     otlp.read,
+    langsmith.read,
+    langfuse.read,
+    exported.read,
     cloudwatch.read,
 )
 
-ENVELOPES: tuple[Callable[[Json], list[Any] | None], ...] = (tau2.members,)
+ENVELOPES: tuple[Callable[[Json], list[Any] | None], ...] = (
+    tau2.members,
+    exported.members,
+)
 """Each gives the records that one record holds. They are read separately, so a broken one costs no other."""
 
 
