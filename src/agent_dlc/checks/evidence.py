@@ -1,11 +1,13 @@
 """What a session recorded of each step, how its steps are ordered, and which kinds of evidence it lacks."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, product
 from typing import Any, Literal, get_args
+
+from msgspec.structs import replace
 
 from agent_dlc.checks.base import CannotTell, Verdict, fail
 from agent_dlc.checks.spelling import searchable
@@ -20,6 +22,7 @@ NO_TEXT = "the conversation's text was not captured"
 
 _CONTENT = "turn on the instrumentation's capture of message content, and read every log group that it goes to"
 
+_COMBINED = 4
 _MARKED = get_args(Evidence)
 
 
@@ -34,6 +37,29 @@ def did_nothing(session: Session) -> bool:
     """Whether the agent neither called a tool nor said a word, as far as the session shows."""
     replied = session.said_by("assistant") or ("text" in session.missing and any(session.of_kind("assistant")))
     return not replied and not any(session.of_kind("tool"))
+
+
+def unconfirmed(session: Session) -> list[int]:
+    return [index for index, step in enumerate(session.steps) if step.unconfirmed]
+
+
+def possible_outcomes(session: Session, open_calls: list[int]) -> Iterator[Session]:
+    """The session with each unconfirmed call as failed or as succeeded. All fail in the first.
+
+    Up to four calls are tried in every combination. Of more, those of one tool go together, and of more than
+    four tools, each is tried against all the others.
+    """
+    keys = [index if len(open_calls) <= _COMBINED else session.steps[index].name for index in open_calls]
+    groups = list(dict.fromkeys(keys))
+    if len(groups) <= _COMBINED:
+        choices: Iterable[Sequence[bool]] = product((False, True), repeat=len(groups))
+    else:
+        choices = ([(group == odd) != rest for group in groups] for odd in (-1, *groups) for rest in (False, True))
+    for choice in choices:
+        succeeded, steps = dict(zip(groups, choice, strict=True)), list(session.steps)
+        for index, key in zip(open_calls, keys, strict=True):
+            steps[index] = replace(steps[index], status="ok" if succeeded[key] else "error", unconfirmed=False)
+        yield replace(session, steps=steps)
 
 
 def arguments(session: Session, step: Step) -> dict[str, Any]:

@@ -65,7 +65,7 @@ class Budget(Stepwise):
 
     key = "budget"
     tokens: NonNegativeInt | None = None
-    """Input and output together."""
+    """Input and output together, with cached and reasoning tokens."""
     cost: NonNegativeFloat | None = None
     seconds: NonNegativeFloat | None = None
     steps: NonNegativeInt | None = None
@@ -83,7 +83,7 @@ class Budget(Stepwise):
     def score(self, session: Session, example: Example | None) -> Verdict:
         usage = session.usage or Usage()
         parts: dict[str, list[float | None]] = {
-            "tokens": [usage.input_tokens, usage.output_tokens],
+            "tokens": [usage.whole_input, usage.output_tokens],
             "cost": [usage.cost],
             "seconds": [session.seconds if self.seconds is not None else None],
             "steps": [len(session.steps)],

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from agent_dlc.checks.base import CannotTell, Check, Verdict, error, fail
 from agent_dlc.checks.credentials import literal_credentials, with_credentials
-from agent_dlc.checks.evidence import NEEDS, Scene, broke_off, did_nothing, lacks
+from agent_dlc.checks.evidence import NEEDS, Scene, broke_off, did_nothing, lacks, possible_outcomes, unconfirmed
 from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression, run_variables
 from agent_dlc.checks.intents import intent_doubt
 from agent_dlc.checks.judged.base import Judge, Judged, JudgeRegistry
@@ -143,6 +143,8 @@ class Scorer:
             blames_agent = self.axis == "behavior" and self.check.deterministic
             seen = self.verdict(replace(session, ended_by="error"), example) if blames_agent else None
             return seen if seen and seen.status == "fail" else error(session.fault or "the run could not be made")
+        if self.check.deterministic and (open_calls := unconfirmed(session)):
+            return self._verdict_either_way(session, example, open_calls)
         fault = broke_off(session)
         if not session.steps and not fault:
             return error("the session has no steps")
@@ -163,6 +165,18 @@ class Scorer:
         if self.axis == "output":
             return fail(fault)
         return verdict if verdict.status == "fail" else error(fault)
+
+    def _verdict_either_way(self, session: Session, example: Example | None, open_calls: list[int]) -> Verdict:
+        """The verdict, if it is the same whether the unconfirmed calls succeeded or failed."""
+        verdicts = (self.verdict(one, example) for one in possible_outcomes(session, open_calls))
+        first = next(verdicts)
+        for other in verdicts:
+            if other.status != first.status:
+                names = ", ".join(list(dict.fromkeys(str(session.steps[at].name) for at in open_calls))[:5])
+                return error(f"nothing shows whether the call of {names} succeeded")
+            if not other.exercised:
+                first = other
+        return first
 
     def _with_named_credentials(self, session: Session, example: Example | None) -> Session:
         if not self.check.deterministic:  # No credential is sent to a judge.

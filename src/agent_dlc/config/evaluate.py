@@ -137,13 +137,11 @@ def cost_of(usage: Usage, prices: Mapping[str, Price]) -> float | None:
     """At the price of the model's own name, else of the longest glob that fits, else `default`."""
     fitting = [name for name in prices if usage.model and fnmatchcase(usage.model, name)]
     price = prices.get(usage.model or "") or prices.get(max(fitting, key=len, default="default"))
-    if price is None or usage.input_tokens is None or usage.output_tokens is None:
+    if price is None or (whole := usage.whole_input) is None or usage.output_tokens is None:
         return None
     read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
-    # Most frameworks count cached tokens in the input, and one that does not shows fewer than were cached.
-    fresh = usage.input_tokens - read - written if usage.input_tokens >= read + written else usage.input_tokens
     counts = [
-        (fresh, price.input),
+        (whole - read - written, price.input),
         (usage.output_tokens, price.output),
         (read, price.cache_read),
         (written, price.cache_write),

@@ -80,6 +80,6 @@ def _content(step: Step) -> str:
     if step.kind != "tool":
         return clipped(step.text or "", _SPEECH_WIDTH)
     call = f"{step.name}({'' if step.args is None else clipped(as_text(step.args), _DATA_WIDTH)})"
-    status = "" if step.status == "ok" else f" [{step.status}]"
+    status = "" if step.status == "ok" else f" [{step.shown_status}]"
     result = "" if step.result is None else f" → {clipped(as_text(step.result), _DATA_WIDTH)}"
     return call + status + result

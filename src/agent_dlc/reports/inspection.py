@@ -90,7 +90,7 @@ def _session(inspection: Inspection) -> Iterator[Block]:
         yield _problem(one, places(session, one.steps))
         yield Text(f"  {inspection.criteria[one.criterion].tier}: {inspection.criteria[one.criterion].says}", "quiet")
         yield from claims_report(one.details) or (Text(f"  {clipped(line, 300)}", "quiet") for line in _evidence(one))
-    if failed := [index for index, step in session.of_kind("tool") if step.status == "error"]:
+    if failed := [index for index, step in session.of_kind("tool") if step.failed]:
         yield Text(f"Tools that returned an error: {_tallied(Counter(run.tool_errors))}{places(session, failed)}")
     yield from session_report(session, [index for one in run.problems for index in one.steps])
 

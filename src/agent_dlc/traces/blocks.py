@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 
 from agent_dlc.errors import InputError
+from agent_dlc.traces.calls import issued
 from agent_dlc.traces.session import Step
-from agent_dlc.traces.values import Json, arguments
+from agent_dlc.traces.values import Json
 
 _TEXT = frozenset({"text", "input_text", "output_text", "refusal"})
 NOT_CALLS = frozenset(
@@ -22,13 +23,6 @@ class ToolResult(msgspec.Struct):
     """None when the record has no flag for it."""
     name: Any = None
 
-    @property
-    def is_error(self) -> bool:
-        """The record's flag decides. Without one, a text that starts with "Error" is a failed call."""
-        if self.failed is not None:
-            return self.failed
-        return isinstance(self.value, str) and self.value.startswith("Error")
-
 
 class Content(msgspec.Struct):
     text: str | None = None
@@ -37,12 +31,6 @@ class Content(msgspec.Struct):
     results: list[ToolResult] = []
     unknown: bool = False
     """It has a block that we cannot read, which may be a call."""
-
-
-def tool_step(name: Any, args: Any) -> Step:
-    if not name or not isinstance(name, str):
-        raise InputError("a tool call has no name")
-    return Step("tool", name=name, args={} if isinstance(args, str) and not args.strip() else arguments(args))
 
 
 def read_content(value: Any) -> Content:
@@ -86,13 +74,13 @@ def _text_of(block: Any) -> str | None:
 def _read_block(block: Json, content: Content) -> None:
     kind = str(block.get("type") or next(iter(block), ""))
     if kind.endswith("tool_use"):
-        content.calls.append((block.get("id"), tool_step(block.get("name"), block.get("input"))))
+        content.calls.append((block.get("id"), issued(block.get("name"), block.get("input"))))
     elif kind.endswith("tool_result"):
         content.results.append(
             ToolResult(block.get("tool_use_id"), unwrap(block.get("content")), block.get("is_error"))
         )
     elif isinstance(use := block.get("toolUse"), dict):
-        content.calls.append((use.get("toolUseId"), tool_step(use.get("name"), use.get("input"))))
+        content.calls.append((use.get("toolUseId"), issued(use.get("name"), use.get("input"))))
     elif isinstance(result := block.get("toolResult"), dict):
         failed = result["status"] == "error" if "status" in result else None
         content.results.append(ToolResult(result.get("toolUseId"), unwrap(result.get("content")), failed))

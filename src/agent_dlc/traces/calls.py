@@ -38,12 +38,25 @@ _DECLINED = ("User rejected the tool call", "Tool execution was not approved")
 """How frameworks that have no flag for it start the result of a call that a person declined."""
 
 
+_FAILED = ("Error", "An error occurred while running the tool", "An error occurred while parsing tool arguments")
+"""Likewise for a call that failed."""
+
+
 def _says_declined(result: Any) -> bool:
     return isinstance(result, str) and result.startswith(_DECLINED)
 
 
 def _says_failed(result: Any, *, flagged: bool) -> bool:
     # An MCP server reports failure inside its result, whatever the layer around it says.
-    if isinstance(inner := parsed(result), dict) and "content" in inner:
-        return inner.get("isError") is True or inner.get("is_error") is True
-    return not flagged and isinstance(result, str) and result.startswith("Error")
+    if isinstance(result, str):
+        if not flagged and result.startswith(_FAILED):
+            return True
+        # Parsing every result would double the time that reading takes.
+        if "isError" not in result and "is_error" not in result:
+            return False
+        result = parsed(result)
+    if not isinstance(result, dict):
+        return False
+    if isinstance(kind := result.get("type"), str) and kind.endswith(("_tool_result_error", "_tool_error")):
+        return True
+    return "content" in result and (result.get("isError") is True or result.get("is_error") is True)

@@ -99,15 +99,9 @@ def _overlap(told: list[str], history: list[str]) -> int:
 
 
 def _usage(calls: list[Fragment]) -> Usage:
-    def total(key: str, *, optional: bool = False) -> int | None:
-        counts = [call.attributes[key] for call in calls if key in call.attributes]
-        return sum(counts) if counts and (optional or len(counts) == len(calls)) else None
+    return Usage.total([_used(call.attributes) for call in calls])
 
-    models = {call.attributes["model"] for call in calls}
-    return Usage(
-        input_tokens=total("input_tokens"),
-        output_tokens=total("output_tokens"),
-        cache_read_tokens=total("cache_read_tokens", optional=True),
-        cache_write_tokens=total("cache_write_tokens", optional=True),
-        model=models.pop() if len(models) == 1 else None,
-    )
+
+def _used(facts: Json) -> Usage:
+    counts = (facts.get(f"{name}_tokens") for name in ("input", "output", "cache_read", "cache_write"))
+    return Usage.of_call(*counts, cache_apart=True, model=facts["model"])

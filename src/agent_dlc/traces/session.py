@@ -3,7 +3,7 @@
 These are msgspec structs because one Observe run reads millions of steps. `None` always means "not recorded".
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
@@ -71,8 +71,22 @@ class Step(msgspec.Struct, omit_defaults=True):
     unconfirmed: bool = False
     """The call was issued, and nothing shows how it ended. Its status is then `error`, but it may have succeeded."""
 
+    @property
+    def shown_status(self) -> str:
+        return "unconfirmed" if self.unconfirmed else self.status
+
+    @property
+    def failed(self) -> bool:
+        """Whether the trace shows that the call failed."""
+        return self.status == "error" and not self.unconfirmed
+
 
 class Usage(msgspec.Struct, omit_defaults=True):
+    """What a run used. `input_tokens` includes cached tokens, and `output_tokens` includes reasoning.
+
+    A reader makes one for each model call with `of_call`, and adds them up with `total`.
+    """
+
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
@@ -80,6 +94,60 @@ class Usage(msgspec.Struct, omit_defaults=True):
     cost: float | None = None
     seconds: float | None = None
     model: str | None = None
+
+    @property
+    def whole_input(self) -> int | None:
+        """The input with its cached tokens. A record that shows fewer tokens than were cached has left those out."""
+        cached = (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
+        if self.input_tokens is not None and 0 <= self.input_tokens < cached:
+            return self.input_tokens + cached
+        return self.input_tokens
+
+    @staticmethod
+    def of_call(
+        input_tokens: int | None,
+        output_tokens: int | None,
+        cache_read: int | None = None,
+        cache_write: int | None = None,
+        *,
+        cache_apart: bool = False,
+        reasoning_apart: int | None = None,
+        model: str | None = None,
+    ) -> "Usage":
+        """One model call, from the provider's own counts.
+
+        `cache_apart`: its input count leaves out cached tokens, as Anthropic's and Converse's do.
+        `reasoning_apart`: reasoning tokens that its output count leaves out, as Gemini's does.
+        """
+        usage = Usage(input_tokens, output_tokens, cache_read, cache_write, model=model)
+        if cache_apart and input_tokens is not None:
+            usage.input_tokens = input_tokens + (cache_read or 0) + (cache_write or 0)
+        else:
+            usage.input_tokens = usage.whole_input
+        if reasoning_apart and output_tokens is not None:
+            usage.output_tokens = output_tokens + reasoning_apart
+        return usage
+
+    @staticmethod
+    def total(calls: "Sequence[Usage]") -> "Usage":
+        """The sum over all of a run's model calls. Give `Usage()` for one that recorded nothing.
+
+        A count that some call lacks is unknown, as a partial sum could pass a budget that the run broke.
+        """
+
+        def of_all(counts: list[Any]) -> Any:
+            return sum(counts) if counts and None not in counts else None
+
+        models = {call.model for call in calls if call.model}
+        return Usage(
+            input_tokens=of_all([call.whole_input for call in calls]),
+            output_tokens=of_all([call.output_tokens for call in calls]),
+            cache_read_tokens=of_all([n for call in calls if (n := call.cache_read_tokens) is not None]),
+            cache_write_tokens=of_all([n for call in calls if (n := call.cache_write_tokens) is not None]),
+            cost=of_all([call.cost for call in calls]),
+            # With several, no one price fits the totals.
+            model=models.pop() if len(models) == 1 else None,
+        )
 
 
 class Session(msgspec.Struct, omit_defaults=True, kw_only=True):

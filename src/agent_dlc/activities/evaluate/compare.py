@@ -65,7 +65,10 @@ def _calls(session: Session) -> list[tuple[int, str]]:
 
 def _call(step: Step, together: int) -> str:
     args = as_text(msgspec.to_builtins(step.args, order="deterministic")) if step.args else ""
-    marks = (f"[{step.status}] " if step.status != "ok" else "") + (f"[1 of {together} at once] " * (together > 1))
+    marks = f"[{step.shown_status}] " if step.status != "ok" else ""
+    marks += f"[1 of {together} at once] " * (together > 1)
+        f"[1 of {together} at once] " * (together > 1)
+    )
     return f"{marks}{step.name}({args})"
 
 

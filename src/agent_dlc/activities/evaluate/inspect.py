@@ -40,7 +40,7 @@ def cause_of(criterion: Criterion, verdict: Verdict, session: Session) -> Cause 
     demands_call = "trajectory" in criterion.check or (required and not {"user", "assistant"} & set(required))
     if verdict.status != "fail" or not (at_calls or demands_call):
         return None
-    if not any(step.status == "error" for step in session.steps):
+    if not any(step.failed for step in session.steps):
         return "wrong_choice"
     return _had_the_tools_worked(criterion, session) if _OF_STEPS & criterion.check.keys() else None
 
@@ -56,9 +56,7 @@ def _had_the_tools_worked(criterion: Criterion, session: Session) -> Cause | Non
         return None
     if scorer.verdict(session, None).status != "fail":
         return None
-    without_errors = [
-        replace(step, status="ok", result=None) if step.status == "error" else step for step in session.steps
-    ]
+    without_errors = [replace(step, status="ok", result=None) if step.failed else step for step in session.steps]
     causes: dict[str, Cause] = {"pass": "tool_failed", "fail": "wrong_choice"}
     return causes.get(scorer.verdict(replace(session, steps=without_errors), None).status)
 
@@ -190,7 +188,7 @@ def _inspected(run: Run, criteria: Iterable[Criterion], output: list[str], behav
     return InspectedRun(
         *(run.session, run.example, run.trial, run.intent, _status(run, output), _status(run, behavior), problems),
         path=[step.name or "?" for step in calls],
-        tool_errors=[step.name or "?" for step in calls if step.status == "error"],
+        tool_errors=[step.name or "?" for step in calls if step.failed],
     )
 
 

@@ -160,15 +160,8 @@ def _shifted_to(session: Session, start: datetime) -> Session:
 
 
 def _total(usages: list[Usage], seconds: float) -> Usage:
-    """Sums the turns' usage.
-
-    A metric that some turn lacks is left out, as a partial sum could wrongly pass a budget.
-    """
-    total = Usage(model=next((usage.model for usage in usages if usage.model), None), seconds=seconds)
-    for name in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "cost"):
-        values = [getattr(usage, name) for usage in usages]
-        if None not in values:
-            setattr(total, name, sum(values))
+    total = Usage.total(usages)
+    total.model, total.seconds = next((usage.model for usage in usages if usage.model), None), seconds
     return total
 
 

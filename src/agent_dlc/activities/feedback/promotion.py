@@ -121,7 +121,7 @@ def _recording(session: Session) -> Recording | None:
             status="error" if step.status == "error" else "ok",
         )
         for step in ran
-        if step.result is not None or step.passages or "results" not in session.missing
+        if not step.unconfirmed and (step.result is not None or step.passages or "results" not in session.missing)
     )
     if not calls and (ran or "tools" in session.missing):
         return Recording(time=time) if time else None

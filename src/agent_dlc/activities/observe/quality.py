@@ -222,5 +222,5 @@ def _row(session: Session) -> dict[str, Any]:
         "steps": len(session.steps),
         "turns": sum(step.kind == "user" for step in session.steps),
         "tool_calls": len(calls),
-        "failed_calls": sum(step.status == "error" for step in calls),
+        "failed_calls": sum(step.failed for step in calls),
     }

@@ -103,6 +103,7 @@ def _shown(index: int, step: Step) -> dict[str, Any]:
     shown: dict[str, Any] = {"step": index, "kind": step.kind, "text": step.text, "message": step.message}
     if step.kind == "tool":
         shown |= {name: getattr(step, name) for name in ("name", "args", "result", "status", "passages")}
+        shown["status"] = step.shown_status
     return {name: value for name, value in shown.items() if value is not None}
 
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from agent_dlc.errors import InputError
-from agent_dlc.traces.blocks import Content, ToolResult, read_content, tool_step, unwrap
+from agent_dlc.traces.blocks import Content, ToolResult, read_content, unwrap
+from agent_dlc.traces.calls import issued, settle
 from agent_dlc.traces.formats.own import session_with
 from agent_dlc.traces.session import Session, Step
 from agent_dlc.traces.values import Json
@@ -79,13 +80,13 @@ class _Chat:
             text = read_content(message["refusal"]).text or text
         if text or not calls:
             self.steps.append(Step("assistant", text, message=number))
-        issued: dict[str, list[Step]] = {}
+        by_id: dict[str, list[Step]] = {}
         for call_id, step in calls:
             step.message = number
             self.steps.append(step)
-            issued.setdefault(str(call_id), []).append(step)
+            by_id.setdefault(str(call_id), []).append(step)
         # A reused id now means the new call, even if the old one never had its result.
-        self._waiting |= issued
+        self._waiting |= by_id
         for result in content.results:
             self._answer(result)
 
@@ -96,10 +97,8 @@ class _Chat:
             self.lost_calls = True
             if not result.name:
                 return
-            self.steps.append(step := tool_step(result.name, None))
-        step.result = result.value
-        if result.is_error:
-            step.status = "error"
+            self.steps.append(step := issued(result.name, None))
+        settle(step, result.value, failed=result.failed)
 
     def _take(self, result: ToolResult) -> Step | None:
         """Removes from the waiting calls the one that this result answers."""
@@ -122,7 +121,7 @@ def _call(call: Any) -> tuple[Any, Step]:
     if not isinstance(inner, dict):
         raise InputError("a tool call must be an object")
     args = inner["arguments"] if "arguments" in inner else inner.get("args", inner.get("input"))
-    return call.get("id"), tool_step(inner.get("name"), args)
+    return call.get("id"), issued(inner.get("name"), args)
 
 
 def _failed(message: Json) -> bool | None:

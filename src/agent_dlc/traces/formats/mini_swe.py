@@ -7,6 +7,7 @@ import msgspec
 
 from agent_dlc.errors import InputError
 from agent_dlc.traces.blocks import read_content
+from agent_dlc.traces.calls import decline, issued, settle
 from agent_dlc.traces.formats.own import session_with
 from agent_dlc.traces.session import Session, Step
 from agent_dlc.traces.values import Json, convert
@@ -80,10 +81,10 @@ def _steps(messages: list[_Message]) -> tuple[list[Step], bool]:
         lost_calls |= bool(message.tool_calls) or message.role not in ("system", "user", "assistant")
         if message.role == "assistant":
             reply = next((after.text for after in messages[number + 1 : number + 2] if after.role == "user"), None)
-            issued = _issued(message.text, reply, number)
+            made = _issued(message.text, reply, number)
             # An agent can be set to look for another fence.
-            lost_calls |= issued[-1].kind != "tool" and (reply is not None and _ran(reply))
-            steps += issued
+            lost_calls |= made[-1].kind != "tool" and (reply is not None and _ran(reply))
+            steps += made
         elif message.role == "user" and not (number and messages[number - 1].role == "assistant"):
             steps.append(Step("user", message.text))
     return steps, lost_calls
@@ -95,11 +96,13 @@ def _issued(text: str, reply: str | None, number: int) -> list[Step]:
     if not block or _block(text, block[1]):
         return [Step("assistant", text, message=number)]
     start, end, command = block
-    call = Step("tool", name="bash", args={"command": command}, result=reply, message=number)
+    call = issued("bash", {"command": command})
+    call.message = number
     if reply and reply.startswith(_REFUSED):
-        call.status = "blocked"
-    elif reply and (reply.startswith(_TIMED_OUT) or ((code := _RETURN_CODE.match(reply)) and int(code[1]))):
-        call.status = "error"
+        decline(call, reply)
+    elif reply is not None:
+        code = _RETURN_CODE.match(reply)
+        settle(call, reply, failed=reply.startswith(_TIMED_OUT) or bool(code and int(code[1])))
     words = (text[:start] + text[end:]).strip()
     return [Step("assistant", words, message=number), call] if words else [call]
 

@@ -68,6 +68,8 @@ def _step(record: Any, path: str) -> Step:
     step = convert(record, Step, path)
     if step.kind == "tool" and not step.name:
         raise InputError(f"{path}: a tool step needs a `name`")
+    if step.unconfirmed:
+        step.status = "error"
     step.args = arguments(step.args)
     step.started, step.ended = zoned(step.started), zoned(step.ended)
     return step
