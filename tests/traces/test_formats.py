@@ -52,7 +52,7 @@ def test_a_step_that_could_be_misread_is_refused(step):
 def test_a_reused_id_pairs_each_result_with_its_call():
     messages = [calls(("1", "a")), calls(("1", "b"), ("1", "c"), text="Hm"), result("1", "B"), result("1", "Error: C")]
     assert one({"messages": messages}).steps == [
-        Step("tool", name="a", args={}, message=0),
+        Step("tool", name="a", args={}, status="error", message=0, unconfirmed=True),
         Step("assistant", "Hm", message=1),
         Step("tool", name="b", args={}, result="B", message=1),
         Step("tool", name="c", args={}, result="Error: C", status="error", message=1),

@@ -194,7 +194,7 @@ class Path:
                     # Its span was lost, and with it the sign of a failure.
                     call.result = result.value
                 else:
-                    calls.settle(call, result.value, failed=result.is_error)
+                    calls.settle(call, result.value, failed=result.failed)
                 self._call(call, item.message)
 
     def _resume(self, tool: Activity) -> None:
