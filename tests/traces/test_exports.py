@@ -24,7 +24,10 @@ def test_an_export_is_read_as_it_ran(data, expected):
         failed = [at for at, call in enumerate(calls) if call.status != "ok" and not call.unconfirmed]
         assert failed == expected["failed"]
     if expected["tokens"] is not None:
-        assert sum(session.usage.input_tokens for session in sessions) == expected["tokens"][0]
+        sent = sum(session.usage.input_tokens for session in sessions)
+        if expected["format"] == "claude-code":  # It records cached tokens apart, and our input includes them.
+            sent -= sum(session.usage.cache_read_tokens + session.usage.cache_write_tokens for session in sessions)
+        assert sent == expected["tokens"][0]
         assert sum(session.usage.output_tokens for session in sessions) == expected["tokens"][1]
     if expected["answer_starts"] is not None:
         answer = [step.text for step in sessions[-1].steps if step.kind == "assistant"][-1]

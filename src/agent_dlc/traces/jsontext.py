@@ -18,8 +18,11 @@ from agent_dlc.traces.values import NOT_JSON, decode, too_deep
 EXPORTED = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z ")
 """How each event starts in an export of CloudWatch Logs."""
 OBJECT = re.compile(rb'\s*\{\s*"')
-# A list of records, or a tau2 result file: the limit on a record holds for its members, not for the whole.
-_COLLECTION = re.compile(rb'\s*(\[|\{\s*("timestamp":\s*"[^"]*",\s*)?"(info|tasks|simulations)"\s*:)')
+# A list of records, a tau2 result file or an Inspect log: the limit on a record holds for its members, not for the whole.
+_COLLECTION = re.compile(
+    rb'\s*(\[|\{\s*("timestamp":\s*"[^"]*",\s*)?"(info|tasks|simulations)"\s*:'
+    rb'|\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval"\s*:)'
+)
 _FILLER = re.compile(r"[\s,\ufeff]*")
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff\0]")
 _SCANNER = json.JSONDecoder()
@@ -139,7 +142,7 @@ class Reader:
             value = decode(written)
         except ValueError:
             return Unreadable(where, "not valid UTF-8 text"), end
-        if len(written) > self._size and "simulations" not in value:
+        if len(written) > self._size and "simulations" not in value and not ("eval" in value and "samples" in value):
             return Unreadable(where, RECORD_BYTES.refusal), end
         return Record(where, value), end
 

@@ -20,7 +20,7 @@ from agent_dlc.traces.tables import is_csv
 
 log = logging.getLogger(__name__)
 
-_TRACE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".gz", *protobuf.SUFFIXES)
+_TRACE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".eval", ".traj", *protobuf.SUFFIXES)
 _NOTE_SUFFIXES = (".md", ".rst", ".csv", ".tsv", ".yaml", ".yml", ".py", ".html")
 _LINES_TO_TELL = 20
 

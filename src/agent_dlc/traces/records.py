@@ -11,6 +11,7 @@ import msgspec
 from agent_dlc.errors import InputError
 from agent_dlc.runtime.limits import RECORD_BYTES
 from agent_dlc.traces import protobuf, tables
+from agent_dlc.traces.archives import ZIP, read_zip
 from agent_dlc.traces.jsontext import ENDS_EARLY, EXPORTED, OBJECT, ExportReader, Reader, Record, Uncut, cut
 from agent_dlc.traces.logs import gathered, starts_log
 from agent_dlc.traces.session import Unreadable
@@ -81,6 +82,10 @@ def read_packed(stream: Readable, name: str) -> Iterator[Packed]:
     if (_PROTOBUF.match(head) and b"\x12" in head) or _is_named_binary(name, head):
         whole = _binary(as_file(chunks), name)
         yield Incomplete(name, faults[0]) if faults else whole
+        return
+    if head.startswith(ZIP):
+        data = b"".join(chunks)
+        yield from [Incomplete(name, faults[0])] if faults else read_zip(data, name)
         return
     if starts_log(head):
         yield from gathered(_whole(Reader(as_file(parted(head, chunks)), name), name, faults), name)

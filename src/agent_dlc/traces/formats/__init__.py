@@ -13,15 +13,20 @@ from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import SESSION_STEPS
 from agent_dlc.runtime.registry import Registry, described, require_callable
 from agent_dlc.traces.formats import (
+    atif,
     bedrock,
+    bedrock_agents,
     chat,
+    claude_code,
     cloudwatch,
     exported,
+    inspect_ai,
     langfuse,
     langsmith,
     mini_swe,
     otlp,
     own,
+    swe_agent,
     tau,
     tau2,
 )
@@ -36,10 +41,13 @@ Format = Callable[[Json], Sequence[Session | Fragment] | None]
 """Gives None for a record of another format, and nothing for noise. Raises InputError for a broken record."""
 
 FORMATS: tuple[Format, ...] = (
+    atif.read,
     own.read,
     tau.read,
     tau2.read,
     mini_swe.read,
+    swe_agent.read,
+    inspect_ai.read,
     chat.read,
     bedrock.read,
     otlp.read,
@@ -52,6 +60,7 @@ FORMATS: tuple[Format, ...] = (
 ENVELOPES: tuple[Callable[[Json], list[Any] | None], ...] = (
     tau2.members,
     exported.members,
+    inspect_ai.members,
 )
 """Each gives the records that one record holds. They are read separately, so a broken one costs no other."""
 
@@ -66,6 +75,8 @@ class LogFormat(NamedTuple):
 
 
 LOGS: dict[str, LogFormat] = {
+    "claude_code": LogFormat(claude_code.is_entry, claude_code.read),
+    "bedrock_agents": LogFormat(bedrock_agents.is_entry, bedrock_agents.read),
     "messages": LogFormat(lambda entry: "role" in entry, lambda entries: [chat.session_of(entries, {"log": entries})]),
 }
 
