@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from agent_dlc.errors import InputError
-from agent_dlc.traces.calls import issued
+from agent_dlc.traces.calls import issued, status_named
 from agent_dlc.traces.session import Step
 from agent_dlc.traces.values import Json
 
@@ -77,12 +77,14 @@ def _read_block(block: Json, content: Content) -> None:
         content.calls.append((block.get("id"), issued(block.get("name"), block.get("input"))))
     elif kind.endswith("tool_result"):
         content.results.append(
-            ToolResult(block.get("tool_use_id"), unwrap(block.get("content")), block.get("is_error"))
+            ToolResult(block.get("tool_use_id"), unwrap(block.get("content")), block.get("is_error"), block.get("name"))
         )
+    elif kind == "tool_call" and "name" in block and "args" in block:
+        content.calls.append((block.get("id"), issued(block["name"], block["args"])))
     elif isinstance(use := block.get("toolUse"), dict):
         content.calls.append((use.get("toolUseId"), issued(use.get("name"), use.get("input"))))
     elif isinstance(result := block.get("toolResult"), dict):
-        failed = result["status"] == "error" if "status" in result else None
+        failed = status_named(result["status"]) != "ok" if "status" in result else None
         content.results.append(ToolResult(result.get("toolUseId"), unwrap(result.get("content")), failed))
     elif kind not in NOT_CALLS:
         content.unknown = True

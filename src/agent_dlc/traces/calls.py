@@ -3,10 +3,11 @@
 A call starts as unconfirmed, and only `settle`, given evidence that it ended, can make it `ok`.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from agent_dlc.errors import InputError
-from agent_dlc.traces.session import Step
+from agent_dlc.traces.session import CallStatus, Step
 from agent_dlc.traces.values import arguments, parsed
 
 
@@ -60,3 +61,44 @@ def _says_failed(result: Any, *, flagged: bool) -> bool:
     if isinstance(kind := result.get("type"), str) and kind.endswith(("_tool_result_error", "_tool_error")):
         return True
     return "content" in result and (result.get("isError") is True or result.get("is_error") is True)
+
+
+_WORDS: dict[CallStatus, str] = {
+    "ok": "ok success succeeded successful completed complete done",
+    "error": "error errored failed failure fail exception timeout timed_out",
+    "blocked": "blocked denied rejected declined refused skipped",
+}
+_STATUSES = {word: status for status, words in _WORDS.items() for word in words.split()}
+
+
+def status_named(word: Any) -> CallStatus | None:
+    """The status that a record's own word plainly means, if any."""
+    return _STATUSES.get(word.strip().lower()) if isinstance(word, str) else None
+
+
+_HOLDS_CALLS = frozenset(
+    {"toolcalls", "toolcall", "toolscalled", "toolsused", "toolinvocations", "functioncall", "functioncalls", "tooluse"}
+)
+_NAMES = ("name", "tool", "tool_name", "toolName", "function_name")
+_ARGUMENTS = ("arguments", "args", "input", "tool_input", "input_parameters", "parameters", "params")
+_NOT_RUN = ("expect", "reference", "groundtruth", "toolchoice", "tooldefinitions", "responseformat")
+
+
+def calls_within(value: Any, listed: bool = False) -> Iterator[tuple[Any, Any]]:
+    """The id and name of whatever looks like a call, in data whose layout we do not know. Either may be None."""
+    if isinstance(value, list):
+        for item in value:
+            yield from calls_within(item, listed)
+    elif isinstance(value, dict):
+        inner = value["function"] if isinstance(value.get("function"), dict) else value
+        name = next((inner[key] for key in _NAMES if isinstance(inner.get(key), str)), None)
+        given = [inner[key] for key in _ARGUMENTS if key in inner]
+        is_definition = any(isinstance(one, dict) and one.get("type") == "object" for one in given)
+        if listed or (name and given and not is_definition):
+            yield value.get("call_id") or value.get("id"), name
+            return
+        for key, item in value.items():
+            if item and not (plain := key.replace("_", "").lower()).startswith(_NOT_RUN):
+                yield from calls_within(item, plain in _HOLDS_CALLS)
+    elif listed and value not in ("auto", "none"):
+        yield None, value

@@ -25,6 +25,7 @@ _COLLECTION = re.compile(
 )
 _FILLER = re.compile(r"[\s,\ufeff]*")
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff\0]")
+_HALF, _HALF_ESCAPED = re.compile("[\ud800-\udfff]"), re.compile(r"\\u[dD][89a-fA-F]")
 _SCANNER = json.JSONDecoder()
 ENDS_EARLY = "not valid JSON: it ends in the middle of a record"
 
@@ -136,6 +137,9 @@ class Reader:
             return Unreadable(where, "not a JSON object"), None
         if too_deep(value, self._depth):
             return Unreadable(where, NESTING.refusal), end
+        if _HALF_ESCAPED.search(text, at, end) and not _ESCAPED_BYTE.search(text, at, end):
+            # A text that was cut in the middle of an emoji loses only that character.
+            value = json.loads(_HALF.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
         try:
             # Written out and read again, so that it is what the fast path would give: NaN becomes null.
             written = msgspec.json.encode(value)

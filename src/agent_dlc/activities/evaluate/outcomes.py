@@ -108,7 +108,7 @@ class Outcomes:
                 log.warning("%s", row.error("skipped a row that names no example"))
             elif not isinstance(trial, int | None):
                 raise row.error(f"trial is {trial!r}, not a whole number")
-            elif self._rows.setdefault((row.data["example"], trial), results) != results:
+            elif self._rows.setdefault((_example(row.data["example"]), trial), results) != results:
                 raise row.error(
                     f"{row.data['example']} has two rows that differ; add a `trial` column to tell them apart"
                 )
@@ -136,6 +136,12 @@ class Join:
         return priced(session, self.prices)
 
 
+def _example(name: str) -> str:
+    """Spreadsheets and data frames write the id 1 as 1.0."""
+    whole, _, fraction = name.partition(".")
+    return whole if fraction == "0" and whole.isdecimal() else name
+
+
 def _keys(run: Session | Run) -> tuple[Key, Key]:
-    name = run.example or run.session
+    name = _example(run.example or run.session)
     return (name, None), (name, run.trial)

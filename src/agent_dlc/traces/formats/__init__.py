@@ -1,5 +1,6 @@
 """Trace formats, recognised by content. A new built-in one is a file here and a line in `FORMATS`."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC
 from functools import partial
@@ -12,6 +13,7 @@ from agent_dlc.errors import InputError
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import SESSION_STEPS
 from agent_dlc.runtime.registry import Registry, described, require_callable
+from agent_dlc.traces.calls import calls_within
 from agent_dlc.traces.formats import (
     atif,
     bedrock,
@@ -23,6 +25,7 @@ from agent_dlc.traces.formats import (
     inspect_ai,
     langfuse,
     langsmith,
+    messages,
     mini_swe,
     otlp,
     own,
@@ -36,6 +39,10 @@ from agent_dlc.traces.session import HASHED_ID, Evidence, Session, Unreadable
 from agent_dlc.traces.values import Json, convert
 
 _LARGEST = 10**15
+_LEVELS = frozenset({"level", "levelname", "severity", "log.level", "lvl"})
+_CONVERSATION = re.compile(
+    rb'"(role|messages|steps|session|outcome|feedback|prompt|completion|answer|tool\w*|spans|gen_ai[\w.]*)\\*"\s*:'
+)
 
 Format = Callable[[Json], Sequence[Session | Fragment] | None]
 """Gives None for a record of another format, and nothing for noise. Raises InputError for a broken record."""
@@ -77,7 +84,7 @@ class LogFormat(NamedTuple):
 LOGS: dict[str, LogFormat] = {
     "claude_code": LogFormat(claude_code.is_entry, claude_code.read),
     "bedrock_agents": LogFormat(bedrock_agents.is_entry, bedrock_agents.read),
-    "messages": LogFormat(lambda entry: "role" in entry, lambda entries: [chat.session_of(entries, {"log": entries})]),
+    "messages": LogFormat(messages.is_entry, chat.read_log),
 }
 
 GATHERED = "dlc_log"
@@ -185,8 +192,17 @@ def _plugin_session(found: object, record: Json, number: int) -> Session:
 def _read_built_in(value: Json) -> Sequence[Session | Fragment]:
     if (items := _first_match(FORMAT_REGISTRY.built_in.values(), value)) is not None:
         return items
+    if _is_log_line(value):
+        return []
     keys = ", ".join(f"{key!r:.30}" for key in list(value)[:6])
     raise InputError(f"not in a known trace format (its keys: {keys or 'none'})")
+
+
+def _is_log_line(value: Json) -> bool:
+    """Whether it is an application's ordinary log line, with nothing in it that could be part of a session."""
+    if _LEVELS.isdisjoint(value) or not any(isinstance(value.get(key), str) for key in ("message", "msg", "event")):
+        return False
+    return not _CONVERSATION.search(msgspec.json.encode(value)) and not any(calls_within(value))
 
 
 def _check(session: Session) -> None:

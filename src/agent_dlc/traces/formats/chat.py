@@ -1,59 +1,132 @@
 """Chat logs: `{"messages": [...]}` in the form of OpenAI, Anthropic or Bedrock Converse."""
 
+import re
 from typing import Any
 
 from agent_dlc.errors import InputError
 from agent_dlc.traces.blocks import Content, ToolResult, read_content, unwrap
-from agent_dlc.traces.calls import issued, settle
-from agent_dlc.traces.formats.own import session_with
-from agent_dlc.traces.session import Session, Step
+from agent_dlc.traces.calls import calls_within, decline, issued, settle, status_named
+from agent_dlc.traces.formats.messages import as_chat, codex_fields
+from agent_dlc.traces.formats.own import session_with, usage_from
+from agent_dlc.traces.session import Evidence, Session, Step, Usage
 from agent_dlc.traces.values import Json
 
 # Where other libraries keep a message's calls.
 _OTHER_CALLS = frozenset({"parts", "toolCalls", "toolInvocations", "functionCall", "tool_call", "function_calls"})
+_READ = frozenset({"role", "content", "tool_calls", "function_call", "invalid_tool_calls", "tool_call_chunks"})
+_NO_CALLS = frozenset({"messages", "contents", "tools", "functions", "function_call", *Session.__struct_fields__})
+_CALL_IN_TEXT = re.compile(r"<(?:\w+:)?(?:function_calls>|invoke[ >]|tool_calls?>|tool_use>|use_mcp_tool>|function=)")
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
 
 
 def read(record: Json) -> list[Session] | None:
     # A trajectory file has `messages` too, but its calls are written in their text: as chat it would have none.
-    if "messages" not in record or "trajectory_format" in record:
+    if "trajectory_format" in record:
         return None
-    return [session_of(record["messages"], record)]
+    if "messages" in record:
+        messages = record["messages"]
+    else:
+        messages = record.get("contents", record.get("input") if "model" in record else None)
+        if not isinstance(messages, list) or not all(isinstance(one, dict) for one in messages):
+            return None
+    others = {key: value for key, value in record.items() if key not in _NO_CALLS and value is not messages}
+    if others and isinstance(messages, list):
+        reply = _reply(others.get("response", others))
+        messages = messages if messages[-len(reply) :] == reply else messages + reply
+    return [mark_calls_in_text(read_messages(messages, record, others))]
+
+
+def read_log(entries: list[Json]) -> list[Session]:
+    return [session_of(entries, {"log": entries} | codex_fields(entries))]
+
+
+def _reply(response: Any) -> list[Any]:
+    """The messages of a model's response, which a gateway logs beside the request."""
+    match response:
+        case {"choices": [{"message": dict(message)}, *_]} | {"output": {"message": dict(message)}}:
+            return [message | {"role": "assistant"}]
+        case {"candidates": [{"content": dict(message)}, *_]}:
+            return [message | {"role": "model"}]
+        case {"output": list(items), "object": "response"}:
+            return items
+        case {"role": "assistant"}:
+            return [response]
+    return []
 
 
 def session_of(messages: Any, fields: Json) -> Session:
+    return mark_calls_in_text(read_messages(messages, fields))
+
+
+def mark_calls_in_text(session: Session) -> Session:
+    """Some prompts have the model write its calls as XML, where we cannot tell which of them ran."""
+    if any(step.kind == "assistant" and step.text and _CALL_IN_TEXT.search(step.text) for step in session.steps):
+        _mark(session, "tools")
+    return session
+
+
+def _mark(session: Session, evidence: Evidence) -> None:
+    if evidence not in session.missing:
+        session.missing.append(evidence)
+
+
+def read_messages(messages: Any, fields: Json, others: Json | None = None) -> Session:
+    """`others` are fields that we do not read. A call in them that the messages lack marks calls as missing."""
     if not isinstance(messages, list):
         raise InputError("the messages must be a list")
     chat = _Chat()
-    for number, message in enumerate(messages):
+    for number, message in enumerate(as_chat(messages)):
         try:
             chat.add(message, number)
         except InputError as error:
             raise InputError(f"messages[{number}]: {error}") from None
     session = session_with(chat.steps, fields)
-    if chat.lost_calls and "tools" not in session.missing:
-        session.missing.append("tools")
+    if chat.lost_calls or (others and chat.lacks_a_call_in(others)):
+        _mark(session, "tools")
+    if chat.lost_text:
+        _mark(session, "text")
+    if session.usage is None and chat.usages:
+        replies = len({step.message for step in chat.steps} - {None})
+        session.usage = Usage.total(chat.usages + [Usage()] * (replies - len(chat.usages)))
     return session
 
 
 class _Chat:
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self.lost_calls = False
+        self.lost_calls = self.lost_text = False
+        self.usages: list[Usage] = []
+        self._ids: set[str] = set()
         self._waiting: dict[str, list[Step]] = {}
+
+    def lacks_a_call_in(self, data: Json) -> bool:
+        return any(
+            str(call_id) not in self._ids if call_id else not name or all(step.name != name for step in self.steps)
+            for call_id, name in calls_within(data)
+        )
 
     def add(self, message: Any, number: int) -> None:
         if not isinstance(message, dict):
             raise InputError("a message must be an object")
         role, body = message.get("role"), message.get("content")
+        if isinstance(role, str):
+            role = _ROLES.get(role := role.strip().lower(), role)
         if type(body) is str and len(message) == 2 and role in ("user", "assistant"):  # Most are only words.
             self.steps.append(Step(role, body, message=number if role == "assistant" else None))
+        elif message.get("unread") is True and "content" not in message:
+            self.lost_calls = self.lost_text = True
         elif role == "assistant":
             self._assistant(message, read_content(body), number)
         elif role == "user":
+            self.lost_text |= not body and bool(message.get("parts"))
             self._user(read_content(body))
         elif role in ("tool", "function"):
             call_id = message.get("tool_call_id", message.get("id"))
-            self._answer(ToolResult(call_id, unwrap(body), _failed(message), message.get("name")))
+            if "tool_call_id" not in message and "additional_kwargs" in message:
+                call_id = None  # LangChain's `id` is the message's own.
+            self._answer(
+                ToolResult(call_id, unwrap(body), _failed(message), message.get("name")), message.get("status")
+            )
         elif role not in ("system", "developer"):
             raise InputError(f"unknown role {role!r:.40}")
 
@@ -68,12 +141,14 @@ class _Chat:
         if content.unknown or not _OTHER_CALLS.isdisjoint(message):
             self.lost_calls = True
         calls = content.calls
-        if listed := message.get("tool_calls"):
+        self.lost_text |= not content.text and bool(message.get("parts"))
+        extra = extra if isinstance(extra := message.get("additional_kwargs"), dict) else {}
+        if listed := message.get("tool_calls") or (not calls and extra.get("tool_calls")):
             if not isinstance(listed, list):
                 raise InputError("`tool_calls` must be a list")
             # Some logs give a call both as a block and under `tool_calls`.
             calls = calls + [call for call in map(_call, listed) if call not in calls]
-        elif legacy := message.get("function_call"):
+        elif legacy := message.get("function_call") or extra.get("function_call"):
             calls = [*calls, _call(legacy)]
         text = content.text
         if not text and "refusal" in message:
@@ -87,10 +162,22 @@ class _Chat:
             by_id.setdefault(str(call_id), []).append(step)
         # A reused id now means the new call, even if the old one never had its result.
         self._waiting |= by_id
+        self._ids.update(by_id)
+        if not _READ.issuperset(message):
+            self._read_other_fields(message)
         for result in content.results:
             self._answer(result)
 
-    def _answer(self, result: ToolResult) -> None:
+    def _read_other_fields(self, message: Json) -> None:
+        self.lost_calls |= self.lacks_a_call_in({key: value for key, value in message.items() if key not in _READ})
+        if isinstance(used := message.get("usage_metadata") or message.get("usage"), dict):
+            usage = usage_from(used)
+            about = about if isinstance(about := message.get("response_metadata"), dict) else message
+            if isinstance(model := about.get("model_name") or about.get("model"), str):
+                usage.model = model
+            self.usages.append(usage)
+
+    def _answer(self, result: ToolResult, status: Any = None) -> None:
         step = self._take(result)
         if step is None:
             # A result proves a call, though the log has lost it.
@@ -98,7 +185,12 @@ class _Chat:
             if not result.name:
                 return
             self.steps.append(step := issued(result.name, None))
-        settle(step, result.value, failed=result.failed)
+        if status is None or result.failed or (named := status_named(status)) == "ok":
+            settle(step, result.value, failed=result.failed)
+        elif named == "blocked":
+            decline(step, result.value)
+        else:
+            step.result = result.value
 
     def _take(self, result: ToolResult) -> Step | None:
         """Removes from the waiting calls the one that this result answers."""
@@ -127,4 +219,4 @@ def _call(call: Any) -> tuple[Any, Step]:
 def _failed(message: Json) -> bool | None:
     if (flag := message.get("error")) is not None or (flag := message.get("is_error")) is not None:
         return bool(flag)
-    return True if message.get("status") == "error" else None
+    return True if status_named(message.get("status")) == "error" else None

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.traces.calls import settle
-from agent_dlc.traces.formats.chat import session_of
+from agent_dlc.traces.formats.chat import mark_calls_in_text, read_messages
 from agent_dlc.traces.session import HASHED_ID, Session
 from agent_dlc.traces.values import Json
 
@@ -15,14 +15,14 @@ def read(record: Json) -> list[Session] | None:
     fields = {"session": HASHED_ID, "example": record.get("task_id"), "outcome": outcome(record)} | record
     if isinstance(info := record.get("info"), dict) and info.get("error"):
         fields |= {"ended_by": "error", "fault": str(info["error"])}
-    session = session_of(record["traj"], fields)
+    session = read_messages(record["traj"], fields)
     if session.session == HASHED_ID:
         # Task and trial repeat from one agent to the next. The session is half the size of its record to hash.
         session.session += content_hash(_as_first_read(session))
     # The benchmark ends a run as soon as this call has run, and may not log its result.
     if session.steps and (last := session.steps[-1]).unconfirmed and last.name == "transfer_to_human_agents":
         settle(last, None)
-    return [session]
+    return [mark_calls_in_text(session)]
 
 
 def _as_first_read(session: Session) -> Session:

@@ -84,7 +84,9 @@ def _flat(messages: Any) -> list[Json]:
 
 def _usage(messages: list[_SimulationMessage]) -> Json:
     usage: Json = {}
-    if tokens := [message.usage for message in messages if message.role == "assistant" and message.usage]:
+    # The opening greeting is scripted, so it has no usage.
+    replies = [one for at, one in enumerate(messages) if one.role == "assistant" and (at or one.usage)]
+    if (tokens := [reply.usage for reply in replies if reply.usage]) and len(tokens) == len(replies):
         usage["input_tokens"] = sum(used.prompt_tokens for used in tokens)
         usage["output_tokens"] = sum(used.completion_tokens for used in tokens)
     times = [(time, message.is_agents) for message in messages if (time := zoned(message.timestamp))]
