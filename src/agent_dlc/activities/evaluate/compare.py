@@ -67,8 +67,6 @@ def _call(step: Step, together: int) -> str:
     args = as_text(msgspec.to_builtins(step.args, order="deterministic")) if step.args else ""
     marks = f"[{step.shown_status}] " if step.status != "ok" else ""
     marks += f"[1 of {together} at once] " * (together > 1)
-        f"[1 of {together} at once] " * (together > 1)
-    )
     return f"{marks}{step.name}({args})"
 
 
