@@ -1,4 +1,4 @@
-"""A scripted model on loopback that speaks OpenAI's Chat Completions and Responses, and counts the tokens it bills."""
+"""A scripted model on loopback that speaks Chat Completions, Responses and Gemini, and counts the tokens it bills."""
 
 import json
 import threading
@@ -56,6 +56,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         write = _responses if self.path.endswith("/responses") else _chat
+        if "/models/" in self.path:
+            name, _, method = self.path.rpartition("/")[2].partition(":")
+            tools = [spec for tool in request.get("tools", ()) for spec in tool["functionDeclarations"]]
+            tools = [
+                spec | {"parameters": spec.get("parameters_json_schema") or spec.get("parametersJsonSchema", {})}
+                for spec in tools
+            ]
+            write, request = _gemini, {"model": name, "tools": tools, "stream": method.startswith("stream")}
         whole, events = write(request["model"], *self.server.model.reply(request))
         body = ("".join(events) if request.get("stream") else json.dumps(whole)).encode()
         self.send_response(200)
@@ -85,6 +93,20 @@ def _chat(model, number, text, calls, tokens):
     chunks += [{"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}, {"choices": [], "usage": usage}]
     events = [f"data: {json.dumps(head | {'object': 'chat.completion.chunk'} | chunk)}\n\n" for chunk in chunks]
     return head | {"object": "chat.completion", "choices": [choice], "usage": usage}, [*events, "data: [DONE]\n\n"]
+
+
+def _gemini(model, number, text, calls, tokens):
+    """Gemini gives its calls no id."""
+    usage = {"promptTokenCount": tokens[0], "candidatesTokenCount": tokens[1], "totalTokenCount": sum(tokens)}
+    called = [{"functionCall": {"name": name, "args": json.loads(args)}} for _, name, args in calls]
+
+    def response(parts, last=True):
+        candidate = {"content": {"role": "model", "parts": parts}} | ({"finishReason": "STOP"} if last else {})
+        return {"candidates": [candidate], "modelVersion": model} | ({"usageMetadata": usage} if last else {})
+
+    words = [{"text": part} for part in _halves(text)]
+    chunks = [*(response([part], last=False) for part in words[:1]), response(words[1:] + called)]
+    return response([{"text": text}] * bool(text) + called), [f"data: {json.dumps(chunk)}\n\n" for chunk in chunks]
 
 
 def _responses(model, number, text, calls, tokens):

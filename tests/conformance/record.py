@@ -30,6 +30,11 @@ FRAMEWORKS = {
     "langgraph-openllmetry": ("LangGraph, OpenLLMetry", "langgraph", "openllmetry", "langgraph"),
     "openai-agents-chat": ("OpenAI Agents, Chat Completions", "openai_agents", "chat", "agents"),
     "openai-agents-responses": ("OpenAI Agents, Responses", "openai_agents", "responses", "agents"),
+    "strands": ("Strands", "strands", "default", "strands"),
+    "strands-genai": ("Strands, GenAI conventions", "strands", "genai", "strands"),
+    "pydantic-ai": ("Pydantic AI", "pydantic_ai", "default", "pydantic_ai"),
+    "adk": ("Google ADK, `SPAN_ONLY`", "adk", "span_only", "google.adk"),
+    "adk-legacy": ("Google ADK, schema 1", "adk", "legacy", "google.adk"),
 }
 
 _QUIET = {

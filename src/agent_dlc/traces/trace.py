@@ -168,11 +168,15 @@ def _linked(nodes: list[Node]) -> Iterator[Node]:
 
 def _is_bystander(agent: Node) -> bool:
     """A hook or validator ran it, within an agent that answers for itself."""
-    above = agent.above
-    while above and above.kind not in ("agent", "tool"):
+    above, own = agent.above, agent.activity.conversation if agent.activity else None
+    while above and above.kind != "tool":
+        if (outer := above.activity) and outer.kind == "agent" and above.span.scope == agent.span.scope:
+            if own and outer.conversation:
+                return own != outer.conversation
+            if not own:
+                return outer.speaks_alone
         above = above.above
-    alone = bool(above and above.activity and above.activity.speaks_alone)
-    return alone and above is not None and above.span.scope == agent.span.scope
+    return False
 
 
 def _fold_copies(nodes: list[Node]) -> None:

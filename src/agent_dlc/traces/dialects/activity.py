@@ -54,6 +54,8 @@ class Activity(msgspec.Struct, kw_only=True):
     """The span looks the same whether the call returned or was held for approval."""
     speaks_alone: bool = False
     """The agent delegates only through tools, so any other agent below it is a guard or the like."""
+    conversation: str | None = None
+    """An agent below this one with another conversation does not talk to the user."""
     housekeeping: bool = False
     """Work between turns, such as making an agent or saving memories. A trace that starts with it is no turn."""
 

@@ -5,11 +5,12 @@ from typing import Any
 
 from agent_dlc.traces.dialects import activity, genai
 from agent_dlc.traces.dialects.activity import Activity
-from agent_dlc.traces.dialects.messages import Said, message, messages_in
+from agent_dlc.traces.dialects.messages import Request, Said, message, messages_in
 from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, parsed
 
 _PREFIX = "gcp.vertex.agent."
+_OUTPUT_TOOL = "set_model_response"
 _NOT_SPECIFIED = "<not specified>"
 
 
@@ -27,18 +28,25 @@ def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
         return _model(genai.gave(span, messages), lambda: genai.given(span, messages))
     if span.scope == "gcp.vertex.agent" and span.name.startswith(("invocation", "agent_run")):
         return Activity(kind="agent")
+    if span.scope == "gcp.vertex.agent" and (found := genai.read(span, messages)):
+        found.conversation = attributes.get("gen_ai.conversation.id")
+        return found
     return None
 
 
 def _model(reply: list[Said], heard: Callable[[], list[Said]]) -> Activity:
     model = activity.model(reply, heard)
-    # Gemini gives a call no id. The message then gets `NAME_INDEX`, and the tool's span another one.
-    model.asked_for = [
-        request._replace(id=None) if (request.id or "").removeprefix(f"{request.name}_").isdecimal() else request
-        for request in model.asked_for
-    ]
+    model.asked_for = [request._replace(id=_call_id(request)) for request in model.asked_for]
     model.traces_calls = True
     return model
+
+
+def _call_id(request: Request) -> str | None:
+    if request.name == _OUTPUT_TOOL:
+        return _OUTPUT_TOOL
+    # Gemini gives a call no id. The message then gets `NAME_INDEX`, and the tool's span another one.
+    name, _, index = (request.id or "").rpartition("_")
+    return None if name == request.name and index.isdecimal() else request.id
 
 
 def _tool(span: Fragment) -> Activity:
@@ -56,8 +64,8 @@ def _tool(span: Fragment) -> Activity:
     found = activity.tool(span, name, args, _result(response), failed=bool(error) or response.get("status") == "error")
     if found.call_id == _NOT_SPECIFIED:
         found.call_id = None
-    if name == "set_model_response":
-        return activity.output(found.call_id, args if isinstance(args, str) else None)
+    if name == _OUTPUT_TOOL:
+        return activity.output(_OUTPUT_TOOL, args if isinstance(args, str) else None)
     if str(error).startswith("This tool call requires confirmation"):
         return activity.declined(found, error, paused=True)
     if error == "This tool call is rejected.":
@@ -72,5 +80,5 @@ def _held(span: Fragment, key: str) -> Json:
 
 
 def _result(response: Json) -> Any:
-    """A value that is no object is put under `result`."""
-    return response["result"] if response.keys() == {"result"} else response or None
+    """A value that is no object is put under `result`. A null stays there, as None means not captured."""
+    return response["result"] if response.keys() == {"result"} and response["result"] is not None else response or None

@@ -81,7 +81,7 @@ def _results(span: Fragment, messages: list[SpanMessage]) -> Iterator[Activity]:
         is_refusal = result.failed and isinstance(result.value, str) and not result.value.startswith(_RAISED)
         if is_refusal or result.value in _CANCELLED:
             activity.declined(found, result.value)
-        elif result.failed is not None:
+        else:
             found.missing = {"tools"}
         yield found
 
@@ -91,8 +91,6 @@ def _tool(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     name = attributes.get("gen_ai.tool.name") or span.name.partition(" ")[2]
     if not name:
         return None
-    if str(attributes.get("gen_ai.tool.description")).startswith("IMPORTANT: This StructuredOutputTool"):
-        return activity.output(attributes.get("gen_ai.tool.call.id"))
     if _is_semconv(span, messages):
         found = genai.tool(span, name, messages)
     else:
@@ -100,6 +98,8 @@ def _tool(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
         result = attributes.get("gen_ai.tool.call.result", _output(span, messages))
         # Older releases leave the span's own status OK when the tool fails.
         found = activity.tool(span, name, args, result, failed=attributes.get("gen_ai.tool.status") == "error")
+    if found.call and found.call.result == f"Successfully validated {name} structured output":
+        return activity.output(found.call_id)
     if found.call and found.call.status == "error" and found.call.result in _CANCELLED:
         return activity.declined(found, found.call.result)
     # A tool that interrupts the agent ends its span with no status.
