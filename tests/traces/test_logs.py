@@ -3,6 +3,7 @@ import json
 import pytest
 
 from agent_dlc.traces import Unreadable, read_paths
+from agent_dlc.traces.refusals import summarised
 
 ASKED, SAID = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
 
@@ -45,3 +46,23 @@ def test_a_damaged_line_is_named_and_marks_evidence(tmp_path, before):
 
 def test_a_session_among_entries_stays_apart(tmp_path):
     assert len(read(tmp_path, lines(ASKED, {"messages": [ASKED]}, SAID))) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "says", "records"),
+    [
+        ("a,b\n1,2\n3,4\n", "CSV, and not a known trace format (3 records)", 3),
+        ("<!DOCTYPE html>\n<p>Sign in</p>\n", "HTML", 2),
+        ("[INFO] started\nstopped\n", "plain text", 2),
+        ("%PDF-1.7\nx\ny\n", "a PDF", 1),
+        (lines({"a": 1}, {"a": 2}), "(its keys: 'a'); 2 JSON records", 2),
+    ],
+)
+def test_a_refused_file_gets_one_message(tmp_path, text, says, records):
+    (message,) = summarised(items := read(tmp_path, text))
+    assert says in message
+    assert len(items) == records
+
+
+def test_each_damaged_line_keeps_its_message(tmp_path):
+    assert len(summarised(read(tmp_path, '{"a\n{"b\n'))) == 2

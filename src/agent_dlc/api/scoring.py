@@ -23,6 +23,7 @@ from agent_dlc.runtime.project import Project
 from agent_dlc.traces import Fragment, Session, Unreadable, assemble, read_paths
 from agent_dlc.traces.paths import contents
 from agent_dlc.traces.records import read_packed
+from agent_dlc.traces.refusals import summarised
 
 _UNREADABLE_NAMED = 5
 
@@ -203,7 +204,7 @@ def _readable(
         else:
             (on_unreadable or unreadable.append)(item)
     if unreadable:
-        named = "; ".join(map(str, unreadable[:_UNREADABLE_NAMED]))
+        named = "; ".join(summarised(unreadable)[:_UNREADABLE_NAMED])
         raise InputError(f"{counted(len(unreadable), 'record')} could not be read: {named}")
     if not found:
         raise InputError(f"no sessions in {where}")

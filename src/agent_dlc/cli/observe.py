@@ -87,6 +87,7 @@ def traces(
     """Print sessions in our own format, one a line. Stores nothing."""
     from agent_dlc.config import CONFIG, Config, load_config
     from agent_dlc.traces import Session, Unreadable, read_paths
+    from agent_dlc.traces.refusals import summarised
 
     file = config or Path(CONFIG)
     settings = load_config(file) if config or file.exists() else Config()
@@ -96,12 +97,13 @@ def traces(
     for item in read_paths(paths, settings.traces):
         if isinstance(item, Unreadable):
             unreadable.append(item)
-            log.warning("%s", item)
         elif as_json:
             sessions.append(item)
         else:
             print(item.to_json().decode())
             printed += 1
+    for message in summarised(unreadable):
+        log.warning("%s", message)
     if not sessions and not printed:
         raise InputError(f"no sessions in {', '.join(map(str, paths))}")
     code = Exit.COULD_NOT_TELL if unreadable else Exit.MET

@@ -11,6 +11,7 @@ from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, Tone,
 from agent_dlc.reports.define import versions_line
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.standard.schema import DIMENSIONS
+from agent_dlc.traces.refusals import summarised
 
 _HEADLINES: dict[Exit, tuple[str, Tone]] = {
     Exit.MET: ("the standard is met", "good"),
@@ -157,7 +158,7 @@ def _notes(result: EvaluationResult) -> Iterator[str]:
     if unused := [name for name, cell in result.criteria.items() if not cell.scored]:
         yield f"Criteria that applied to no run: {_some(unused)}"
     if result.unreadable:
-        yield f"Unreadable: {counted(len(result.unreadable), 'record')} ({_some(result.unreadable, 3)})"
+        yield f"Unreadable: {counted(len(result.unreadable), 'record')} ({_some(summarised(result.unreadable), 3)})"
     if result.filtered:
         yield "Only some examples were asked for, so this evaluation cannot be released"
     elif not result.approved:

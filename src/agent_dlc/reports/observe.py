@@ -161,8 +161,8 @@ def _held(item: Quarantined) -> str:
 def _quarantine(observation: Observation) -> Iterator[Block]:
     if observation.quarantined:
         yield Heading("Quarantined")
-        lines = list(map(_held, observation.quarantine))
-        rest = observation.quarantined - len(lines)
+        lines = [clipped(message, 600) for message in observation.refusals]
+        rest = observation.unexplained
         yield Bullets([*lines, f"and {rest:,} more"] if rest else lines)
 
 

@@ -18,7 +18,7 @@ from agent_dlc.traces.values import NOT_JSON, decode, too_deep
 EXPORTED = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z ")
 """How each event starts in an export of CloudWatch Logs."""
 OBJECT = re.compile(rb'\s*\{\s*"')
-# A list of records, a tau2 result file or an Inspect log: the limit on a record holds for its members, not for the whole.
+# A list, a tau2 result file or an Inspect log: the limit on a record holds for its members, not for the whole.
 _COLLECTION = re.compile(
     rb'\s*(\[|\{\s*("timestamp":\s*"[^"]*",\s*)?"(info|tasks|simulations)"\s*:'
     rb'|\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval"\s*:)'

@@ -14,6 +14,7 @@ from agent_dlc.traces.fragment import Fragment
 from agent_dlc.traces.jsontext import Record
 from agent_dlc.traces.names import TraceSettings
 from agent_dlc.traces.records import Packed, is_bookkeeping, read_packed, unblocked
+from agent_dlc.traces.refusals import summarised
 from agent_dlc.traces.session import Session, Unreadable
 from agent_dlc.traces.streams import BUFFER, GZIP
 from agent_dlc.traces.tables import is_csv
@@ -113,4 +114,4 @@ def _may_be_trace(file: Path) -> bool:
 
 
 def no_sessions(path: Path, unreadable: Sequence[str]) -> InputError:
-    return InputError(f"no sessions in {path}" + "".join(f" ({why})" for why in unreadable[:1]))
+    return InputError(f"no sessions in {path}" + "".join(f" ({why})" for why in summarised(unreadable)[:1]))

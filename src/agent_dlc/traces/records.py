@@ -14,6 +14,7 @@ from agent_dlc.traces import protobuf, tables
 from agent_dlc.traces.archives import ZIP, read_zip
 from agent_dlc.traces.jsontext import ENDS_EARLY, EXPORTED, OBJECT, ExportReader, Reader, Record, Uncut, cut
 from agent_dlc.traces.logs import gathered, starts_log
+from agent_dlc.traces.refusals import binary_kind, text_kind
 from agent_dlc.traces.session import Unreadable
 from agent_dlc.traces.streams import Readable, as_file, inflated, parted
 
@@ -87,10 +88,22 @@ def read_packed(stream: Readable, name: str) -> Iterator[Packed]:
         data = b"".join(chunks)
         yield from [Incomplete(name, faults[0])] if faults else read_zip(data, name)
         return
+    if reason := binary_kind(head):
+        yield Unreadable(name, reason)
+    else:
+        yield from _text(head, chunks, name, faults)
+
+
+def _text(head: bytes, chunks: Iterator[bytes], name: str, faults: list[str]) -> Iterator[Packed]:
     if starts_log(head):
         yield from gathered(_whole(Reader(as_file(parted(head, chunks)), name), name, faults), name)
         return
     exported, lines = bool(EXPORTED.match(head.removeprefix(BOM_UTF8))), 0
+    if not exported and (reason := text_kind(head)):
+        for item in _whole(Reader(as_file(chunks), name), name, faults):
+            is_text = isinstance(item, Unreadable) and item.reason.startswith(("not valid", "not a JSON"))
+            yield Unreadable(item.where, reason) if is_text else item
+        return
     for piece in cut(parted(head, chunks), exported=exported):
         if isinstance(piece, Uncut):
             reader = (ExportReader if exported else Reader)(as_file(piece.chunks), name, lines)

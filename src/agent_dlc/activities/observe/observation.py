@@ -51,6 +51,10 @@ class Observation(msgspec.Struct):
     """Those that gained a session."""
     stale: int = 0
     """Stored sessions with a verdict by an earlier revision of a check."""
+    refusals: list[str] = []
+    """Why records were quarantined, with one message for a file in an unknown format."""
+    unexplained: int = 0
+    """Quarantined records beyond those messages."""
 
     @property
     def exit_code(self) -> Exit:
@@ -93,6 +97,8 @@ def conclude(
             stale=stale_sessions,
             quarantined=totals.quarantined,
             quarantine=totals.named,
+            refusals=totals.refusals.messages(),
+            unexplained=totals.quarantined - totals.refusals.records,
             unread=totals.failures,
             gaps=list(totals.gaps.values()),
             criteria=criteria,

@@ -12,6 +12,7 @@ from agent_dlc.adapters.sources import ReadFailure
 from agent_dlc.store.ingest import Quarantined
 from agent_dlc.store.sessions import Observed
 from agent_dlc.traces import Session
+from agent_dlc.traces.refusals import Refusals
 
 NAMED = 20
 
@@ -29,6 +30,7 @@ class Totals:
     gaps: dict[str, Gap] = field(default_factory=dict)
     quarantined: int = 0
     named: list[Quarantined] = field(default_factory=list)
+    refusals: Refusals = field(default_factory=lambda: Refusals(NAMED))
 
     def add(
         self,
@@ -47,6 +49,8 @@ class Totals:
         self.newest = max(filter(None, times), default=None)
         self.quarantined += len(held)
         self.named += held[: NAMED - len(self.named)]
+        for item in held:
+            self.refusals.add(f"{item.where}: {item.reason}")
 
     def add_gaps(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:

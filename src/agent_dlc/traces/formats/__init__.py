@@ -35,6 +35,7 @@ from agent_dlc.traces.formats import (
 )
 from agent_dlc.traces.fragment import Fragment
 from agent_dlc.traces.jsontext import Record
+from agent_dlc.traces.refusals import UNKNOWN_FORMAT
 from agent_dlc.traces.session import HASHED_ID, Evidence, Session, Unreadable
 from agent_dlc.traces.values import Json, convert
 
@@ -195,7 +196,7 @@ def _read_built_in(value: Json) -> Sequence[Session | Fragment]:
     if _is_log_line(value):
         return []
     keys = ", ".join(f"{key!r:.30}" for key in list(value)[:6])
-    raise InputError(f"not in a known trace format (its keys: {keys or 'none'})")
+    raise InputError(f"{UNKNOWN_FORMAT} (its keys: {keys or 'none'})")
 
 
 def _is_log_line(value: Json) -> bool:
