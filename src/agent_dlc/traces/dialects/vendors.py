@@ -31,6 +31,7 @@ _KINDS = {
     **dict.fromkeys(("embedding", "reranker", "parser", "prompt", "event", "memory"), "link"),
     **{kind: kind for kind in ("retriever", "guardrail", "evaluator")},
 }
+_OTHER_KINDS = ("openinference.span.kind", "traceloop.span.kind", "gen_ai.operation.name")
 _PAUSE = re.compile(r"(GraphInterrupt|NodeInterrupt)\b|[(\[]*Interrupt\(")
 _CALL_KEY = re.compile(r'"[\w.-]*(tool|function|call|action)[\w.-]*":\s*[\[{"]', re.IGNORECASE)
 _DETAIL = re.compile(r"cache|audio|image|reasoning|prediction")
@@ -52,7 +53,7 @@ def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     attributes = span.attributes
     if state == "opaque":
         return Activity(kind="model", asked_for=[Request()])
-    if not (name := attributes.get("tool.name") or attributes.get("gen_ai.tool.name")):
+    if not (name := _tool_name(attributes)):
         return None
     if span.error is not None:
         return None
@@ -73,7 +74,7 @@ def translated(fragments: Iterable[Fragment]) -> dict[str, Fragment]:
         return spans
     _place_trace_row(spans)
     found = {key: parts for key, span in spans.items() if (parts := _parts(span))}
-    models = Counter(spans[key].parent for key, parts in found.items() if parts.kind == "model")
+    models = _models_below(spans, {key for key, parts in found.items() if parts.kind == "model"})
     asked = _asked_for(found.values()) if any(parts.kind == "span" for parts in found.values()) else set()
     for key, parts in found.items():
         span = spans[key]
@@ -82,9 +83,22 @@ def translated(fragments: Iterable[Fragment]) -> dict[str, Fragment]:
             parts = parts._replace(kind="chain", more={})
         # Older SDKs write a call as a plain span with the tool's name.
         elif parts.kind == "span":
-            parts = parts._replace(kind="tool" if span.parent and span.name in asked else "chain")
+            is_call = (span.parent and span.name in asked) or _tool_name(span.attributes)
+            parts = parts._replace(kind="tool" if is_call else "chain")
         spans[key] = _written(span, parts)
     return spans
+
+
+def _models_below(spans: dict[str, Fragment], models: set[str]) -> Counter[str | None]:
+    """For each model span, how many others have it as the nearest one above them."""
+    counts: Counter[str | None] = Counter()
+    for key in models:
+        above, seen = spans[key].parent, {key}
+        while above in spans and above not in models and above not in seen:
+            seen.add(above)
+            above = spans[above].parent
+        counts[above] += 1
+    return counts
 
 
 def _patched(one: Fragment, other: Fragment) -> Fragment:
@@ -152,6 +166,10 @@ def _parts(span: Fragment) -> _Parts | None:
     return None
 
 
+def _tool_name(attributes: Json) -> Any:
+    return attributes.get("gen_ai.tool.name") or attributes.get("tool.name") or attributes.get("ai.toolCall.name")
+
+
 def _kind(written: Any) -> str:
     return _KINDS.get(str(parsed(written)).lower(), "span")
 
@@ -159,7 +177,7 @@ def _kind(written: Any) -> str:
 def _langfuse(attributes: Json) -> _Parts:
     kind = _kind(attributes[_TYPE])
     if kind == "span":
-        kind = _kind(attributes.get("openinference.span.kind") or attributes.get("gen_ai.operation.name"))
+        kind = _kind(next(filter(None, map(attributes.get, _OTHER_KINDS)), None))
     given, more = attributes.get(_LANGFUSE + "input"), _metadata(attributes, _LANGFUSE + "metadata.")
     if kind == "tool":
         # LangChain's handler writes the arguments as Python prints them, and keeps the real ones here.
@@ -292,12 +310,15 @@ def _written(span: Fragment, parts: _Parts) -> Fragment:
             added[_STATE] = "opaque"
         attributes.pop("gen_ai.completion", None)
     elif kind == "tool":
-        given = _arguments(given)
-        name = attributes.get("gen_ai.tool.name") or attributes.get("tool.name") or span.name or None
+        given = _arguments(attributes.get("gen_ai.tool.call.arguments") if given is None else given)
+        gave = attributes.get("gen_ai.tool.call.result") if gave is None else gave
+        name = _tool_name(attributes) or attributes.get("traceloop.entity.name") or span.name or None
         added = {"tool.name": name, "gen_ai.tool.name": name, "tool.id": attributes.get("gen_ai.tool.call.id")}
         added |= {"gen_ai.tool.call.arguments": given, "gen_ai.tool.call.result": gave}
     else:
-        added = {"final_result": gave} if span.scope == "pydantic-ai" else {}
+        # Langfuse moves these two to its own fields.
+        is_run = span.scope == "pydantic-ai" and isinstance(parsed(given), list)
+        added = {"pydantic_ai.all_messages": given, "final_result": gave} if is_run else {}
         attributes.pop("tool.name", None)
         attributes.pop("gen_ai.tool.name", None)
     if kind != "model":
