@@ -154,3 +154,8 @@ def test_bedrock_return_of_control(read, kind, answer, status):
         state = {"returnControlInvocationResults": [{"functionResult": {"function": "pay"} | answer}]}
         log.append({"agentId": "A", "sessionId": "s1", "sessionState": state})
     assert calls(read(*log)) == [("pay", status)]
+
+
+def test_counts_written_as_text(read):
+    step = {"source": "agent", "message": "Hi", "metrics": {"prompt_tokens": "12", "completion_tokens": "n/a"}}
+    assert read({"schema_version": "ATIF-v1.5", "steps": [step]}).usage.input_tokens == 12

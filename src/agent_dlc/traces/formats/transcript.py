@@ -8,7 +8,7 @@ from agent_dlc.traces.blocks import read_content
 from agent_dlc.traces.calls import issued
 from agent_dlc.traces.formats.own import session_with
 from agent_dlc.traces.session import Evidence, Kind, Session, Step, Usage
-from agent_dlc.traces.values import Json
+from agent_dlc.traces.values import Json, parsed
 
 
 def at(value: Any, *path: str) -> Json:
@@ -19,6 +19,7 @@ def at(value: Any, *path: str) -> Json:
 
 
 def number(value: Any) -> Any:
+    value = parsed(value)
     return value if type(value) in (int, float) else None
 
 
