@@ -5,7 +5,7 @@ question, and the result of a call that this turn's model issued.
 """
 
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 
 from agent_dlc.traces import calls
 from agent_dlc.traces.dialects.activity import UNNAMED, Activity
@@ -38,6 +38,8 @@ class Path:
         work = self._with_reported(work, nodes)
         resumes = bool(agents and agents[0].resumes) or self._takes_up(work)
         self._doubt(work)
+        if self._has_gap(work):
+            self.missing.add("tools")
         if not (resumes and self._turn):
             self._turn += 1
         self.missing.update(*(node.activity.missing for node in nodes if node.activity))
@@ -111,6 +113,19 @@ class Path:
         if first.traces_calls and (heard := first.heard()) and heard[-1].results:
             return True
         return any(_is_same_call(paused, first) for paused in self._paused)
+
+    def _has_gap(self, work: Work) -> bool:
+        """Where every reply and call has a span, a call follows a reply, and a reply is followed by its calls."""
+        own = [(node, activity) for node, activity in work if activity.traces_calls and not node.unseen]
+        has_replies = any(activity.kind == "model" for _, activity in own)
+        if has_replies and own[0][1].call and not any(_is_same_call(paused, own[0][1]) for paused in self._paused):
+            return True
+        # Without content, only the model's being asked again shows that it called something.
+        return any(
+            one.traces_calls and one.kind == other.kind == "model" and one.said is None and not one.asked_for
+            for (first, one), (second, other) in pairwise(work)
+            if first.span.parent == second.span.parent and first.span.error is None
+        )
 
     def _doubt(self, work: Work) -> None:
         """Takes back what the spans leave open about calls that may have waited for approval."""

@@ -70,6 +70,7 @@ def _tool(span: Fragment) -> Activity:
         return activity.declined(found, error, paused=True)
     if error == "This tool call is rejected.":
         return activity.declined(found, error)
+    found.traces_calls = True
     found.may_pause = not response or response == {"result": _NOT_SPECIFIED}
     return found
 

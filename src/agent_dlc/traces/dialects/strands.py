@@ -48,7 +48,7 @@ def _agent(span: Fragment, messages: list[SpanMessage]) -> Activity:
         given = genai.given(span, messages)
         whole = activity.agent(given, genai.gave(span, messages))
         question, answer = whole.question, _answer(whole.said)
-        resumes = not given and shown(attribute(span, "gen_ai.input.messages")) is not None
+        resumes = attribute(span, "gen_ai.input.messages") == "[]"
     else:
         content = _content(_input(span, messages, "user"))
         question, answer = (content.text or "") if content else None, _answer(_output(span, messages))
