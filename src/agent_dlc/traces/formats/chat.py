@@ -109,8 +109,7 @@ class _Chat:
         if not isinstance(message, dict):
             raise InputError("a message must be an object")
         role, body = message.get("role"), message.get("content")
-        if isinstance(role, str):
-            role = _ROLES.get(role := role.strip().lower(), role)
+        role = _role(role)
         if type(body) is str and len(message) == 2 and role in ("user", "assistant"):  # Most are only words.
             self.steps.append(Step(role, body, message=number if role == "assistant" else None))
         elif message.get("unread") is True and "content" not in message:
@@ -206,6 +205,12 @@ class _Chat:
         if len(steps) == 1:
             return self._waiting.pop(key)[0]
         return steps.pop(next((at for at, step in enumerate(steps) if step.name == result.name), 0))
+
+
+def _role(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    return _ROLES.get(role := written.strip().lower(), role)
 
 
 def _call(call: Any) -> tuple[Any, Step]:

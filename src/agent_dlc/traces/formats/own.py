@@ -24,7 +24,9 @@ _CACHED = (
 _KINDS = {kind: kind for kind in ("user", "assistant", "tool", "system")}
 _KINDS |= {"human": "user", "ai": "assistant", "agent": "assistant", "model": "assistant", "developer": "system"}
 _KINDS |= dict.fromkeys(("tool_call", "tool_use", "function", "function_call"), "tool")
-_TYPES = {shape: {field.name: field.type for field in fields_of(shape)} for shape in (Session, Step, Usage)}
+_TYPES: dict[type, Json] = {
+    shape: {field.name: field.type for field in fields_of(shape)} for shape in (Session, Step, Usage)
+}
 
 
 def read(record: Json) -> list[Session] | None:
