@@ -159,3 +159,10 @@ def test_bedrock_return_of_control(read, kind, answer, status):
 def test_counts_written_as_text(read):
     step = {"source": "agent", "message": "Hi", "metrics": {"prompt_tokens": "12", "completion_tokens": "n/a"}}
     assert read({"schema_version": "ATIF-v1.5", "steps": [step]}).usage.input_tokens == 12
+
+
+@pytest.mark.parametrize(("total", "sent"), [(11, 10), ("11", 10), (15, 14)])
+def test_inspect_total_tells_whether_the_input_has_cached_tokens(read, total, sent):
+    used = {"input_tokens": 10, "output_tokens": 1, "input_tokens_cache_read": 4, "total_tokens": total}
+    session = read({"eval": {"task": "t"}, "samples": [SAMPLE | {"model_usage": {"m": used}}]})
+    assert session.usage.input_tokens == sent

@@ -33,7 +33,7 @@ def read(record: Json) -> list[Session] | None:
     for used in map(at, at(sample, "model_usage").values()):
         sent, received = number(used.get("input_tokens")), number(used.get("output_tokens"))
         # Older logs count cached tokens inside the input. The total tells which kind this is.
-        apart = used.get("total_tokens") != (sent or 0) + (received or 0)
+        apart = number(used.get("total_tokens")) != (sent or 0) + (received or 0)
         cached = used.get("input_tokens_cache_read"), used.get("input_tokens_cache_write")
         log.used(sent, received, *cached, cache_apart=apart)
     run = at(record, "eval").get("eval_id") or at(record, "eval").get("task_id")
