@@ -68,6 +68,8 @@ class Fragment(msgspec.Struct, omit_defaults=True, kw_only=True):
     plumbing: bool = False
     """An HTTP, RPC or database call. It is kept because it links the spans above and below it."""
     error: str | None = None
+    dropped: int = 0
+    """How many of its attributes and events were lost, to a limit of the tracing SDK or by being unreadable."""
     attributes: Json = {}
     resource: Json = {}
     events: list[Event] = []
@@ -107,6 +109,11 @@ class Fragment(msgspec.Struct, omit_defaults=True, kw_only=True):
             if key == "session.id" and self.session:
                 break
         return self.session
+
+    @property
+    def exception(self) -> Json | None:
+        """The attributes of its last exception event."""
+        return next((event.attributes for event in reversed(self.events) if event.name == "exception"), None)
 
     @property
     def at(self) -> datetime:

@@ -1,9 +1,12 @@
 """One trace as a tree of spans: which of them are missing, and the tokens that it used."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
+
+from msgspec.structs import replace
 
 from agent_dlc.traces.dialects import activity_of
 from agent_dlc.traces.dialects.activity import Activity
@@ -13,6 +16,8 @@ from agent_dlc.traces.session import TEST_ID, Usage
 from agent_dlc.traces.values import as_id
 
 _AGENT_ATTRIBUTES = ("gen_ai.", "llm.", "traceloop.", "openinference.", "tool.", "ai.", "gcp.vertex.", "langsmith.")
+_VENDOR_KINDS = re.compile(r"(span|observation|run|entity|operation)[._]?(type|kind)$", re.IGNORECASE)
+_STEP_KINDS = ("tool", "function", "llm", "generation", "chat_model", "agent", "retriever")
 # Copied onto every span of a trace, whatever it does.
 _CONTEXT = (
     *("gen_ai.conversation.", "gen_ai.task.", "gen_ai.agent.", "gen_ai.workflow.", "gcp.vertex.agent.session_id"),
@@ -33,6 +38,11 @@ _ALIASES = {
         "llm.token_count.prompt_details.cache_write",
     ),
 }
+_TOTAL = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total")
+_REASONING = (
+    *("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
+    *("gen_ai.usage.experimental.reasoning_tokens", "llm.token_count.completion_details.reasoning"),
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -67,12 +77,17 @@ class Node:
 class Trace:
     def __init__(self, fragments: Iterable[Fragment]) -> None:
         # Sorted, so that neither the order of arrival nor a copy changes anything.
-        self.fragments = sorted({part.id: part for part in fragments}.values(), key=lambda part: (part.time, part.id))
+        # Of two copies of a span the later is read, which is the fuller if an earlier release stored the other.
+        self.fragments = sorted(
+            {part.id: part for part in fragments}.values(),
+            key=lambda part: (part.time, part.dropped + len(part.events), part.id),
+        )
         messages: defaultdict[str, list[SpanMessage]] = defaultdict(list)
         for part in self.fragments:
             if part.start is None:
                 messages[part.span] += part.messages
         spans = translated(self.fragments)
+        _add_details(spans, self.fragments)
         nodes = [Node(span, span.start or 0, activity_of(span, messages.get(key, []))) for key, span in spans.items()]
         chains = {node for node in nodes if node.kind == "chain"}
         self.nodes = sorted(_linked(nodes), key=lambda node: node.start)
@@ -81,7 +96,7 @@ class Trace:
         self._is_rooted = len(tops) == 1 and (not tops[0].span.parent or (tops[0].span.plumbing and not tops[0].kind))
         # Chains side by side, whose parent is still to come.
         loose = [node.span.parent for node in tops if node in chains and node.span.parent]
-        self.lost_spans = not messages.keys() <= spans.keys() or len(loose) > 1
+        self.lost_spans = not messages.keys() <= spans.keys() or len(loose) > 1 or _has_orphans(tops)
         self.start = self.nodes[0].start if self.nodes else self.fragments[0].time
         self.end = max(node.span.time for node in self.nodes) if self.nodes else self.fragments[-1].time
 
@@ -143,6 +158,28 @@ class Trace:
         return list(turns.items())
 
 
+def _add_details(spans: dict[str, Fragment], fragments: list[Fragment]) -> None:
+    """A logged model call completes its span. Logged under any other span, it stands for a model span itself."""
+    for part in fragments:
+        if part.start is None and part.attributes and (span := spans.get(part.span)):
+            operation = span.attributes.get("gen_ai.operation.name")
+            if operation in ("chat", "generate_content", "text_completion") or (
+                "gen_ai.request.model" in span.attributes and not operation
+            ):
+                spans[part.span] = replace(span, attributes=part.attributes | span.attributes)
+            else:
+                attributes = part.attributes | {"gen_ai.operation.name": "chat"}
+                spans[part.id] = replace(part, span=part.id, parent=part.span, start=part.time, attributes=attributes)
+
+
+def _has_orphans(tops: list[Node]) -> bool:
+    """Work whose parent is not in the trace, though the top of the trace is. The lost span may have been a call."""
+    outside = {node.span.parent for node in tops if node.kind == "agent" or not node.span.parent}
+    return bool(outside) and any(
+        node.kind in ("model", "tool") and node.span.parent and node.span.parent not in outside for node in tops
+    )
+
+
 def _linked(nodes: list[Node]) -> Iterator[Node]:
     """Ties each node to those above it, parents first. Spans in a loop of parents are detached, not dropped."""
     known = {node.span.span for node in nodes}
@@ -155,6 +192,8 @@ def _linked(nodes: list[Node]) -> Iterator[Node]:
             above = node.above
             if node.activity and node.kind == "chain":
                 node.activity.kind = "link" if above and above.agent else "agent"
+            if node.activity and node.kind == "agent" and above and above.side and not above.agent:
+                node.activity.kind = "link"
             node.is_model_call = node.kind == "model"
             node.side = bool((above and above.side) or (node.activity and node.activity.side))
             node.side = node.side or (node.kind == "agent" and _is_bystander(node))
@@ -193,10 +232,7 @@ def _fold_copies(nodes: list[Node]) -> None:
             if node.above not in outer and last and _is_beside(last, node):
                 node.above = last
             if (first := outer.get(node.above)) and (whole := first.activity):
-                if whole.said is None:
-                    whole.said = inner.said
-                if not any(request.name for request in whole.asked_for) and (inner.said is not None or not whole.said):
-                    whole.asked_for = inner.asked_for or whole.asked_for
+                _fill_in(whole, inner)
                 inner.kind = "link"
             elif framed and node.span.plumbing and inner.said is None:
                 # The framework's own use of a model, such as to sum up history.
@@ -214,24 +250,48 @@ def _fold_copies(nodes: list[Node]) -> None:
                 inner.kind = "link"
 
 
+def _fill_in(whole: Activity, inner: Activity) -> None:
+    if whole.said is None:
+        whole.said = inner.said
+    if not any(request.name for request in whole.asked_for) and (inner.said is not None or not whole.said):
+        whole.asked_for = inner.asked_for or whole.asked_for
+    whole.hosted = whole.hosted or inner.hosted
+
+
 def _is_beside(model: Node, node: Node) -> bool:
-    """A client library's span that did not find its parent: within the other's time, and with its tokens."""
+    """A client library's span that did not find its parent: within the other's time, with its tokens or its reply."""
+    if node.span.time > model.span.time or model.span.scope == node.span.scope:
+        return False
+    if (one := model.activity) and (other := node.activity):
+        ids = [[request.id for request in reply.asked_for if request.id] for reply in (one, other)]
+        if ids[0] == ids[1] and (ids[0] or (one.said and one.said == other.said)):
+            return True
     counts = [
         (span.attributes.get("gen_ai.usage.input_tokens") or span.attributes.get("llm.token_count.prompt"))
         for span in (model.span, node.span)
     ]
-    within = node.span.time <= model.span.time and node.tool is model.tool
-    return within and model.span.scope != node.span.scope and counts[0] is not None and counts[0] == counts[1]
+    return node.tool is model.tool and counts[0] is not None and counts[0] == counts[1]
 
 
 def _is_foreign(node: Node) -> bool:
     attributes = node.span.attributes
-    if node.activity or not any(
-        key.startswith(_AGENT_ATTRIBUTES) and not key.startswith(_CONTEXT) for key in attributes
-    ):
+    if node.activity:
+        return False
+    # The attribute that says what it is may be among those dropped.
+    if not node.span.plumbing and (node.span.dropped or any(map(_names_a_step, attributes.items()))):
+        return True
+    if not any(key.startswith(_AGENT_ATTRIBUTES) and not key.startswith(_CONTEXT) for key in attributes):
         return False
     # A client library's own span, below an agent that we read, hides no step.
     return not (node.agent and node.span.plumbing and "gen_ai.tool.name" not in attributes)
+
+
+def _names_a_step(attribute: tuple[str, Any]) -> bool:
+    """How vendors mark a call in attributes of their own, such as `acme.span.type: tool`."""
+    key, value = attribute
+    if key.endswith(("tool.name", "tool_name")):
+        return True
+    return isinstance(value, str) and value[:20].strip('"').lower() in _STEP_KINDS and bool(_VENDOR_KINDS.search(key))
 
 
 def usage_of(nodes: list[Node]) -> Usage:
@@ -241,8 +301,9 @@ def usage_of(nodes: list[Node]) -> Usage:
     """
     usage = Usage()
     nodes = [node for node in nodes if node.span.attributes]
-    for field, aliases in _ALIASES.items():
-        counts = {node: count for node in nodes if (count := _count(node, aliases)) is not None}
+    used = {node: _used(node) for node in nodes}
+    for field in _ALIASES:
+        counts = {node: count for node in nodes if (count := getattr(used[node], field)) is not None}
         covered: set[Node] = set()
         seen: set[tuple[Node, bool]] = set()
         for node in counts:
@@ -254,7 +315,9 @@ def usage_of(nodes: list[Node]) -> Usage:
                 if not (apart and above.is_model_call):
                     covered.add(above)
                 above = above.above
-        if counts:
+        # A sum that leaves out a call could pass a budget that the run broke.
+        silent = (node for node in nodes if node.kind == "model" and node not in counts and node not in covered)
+        if counts and (field.startswith("cache") or all(_is_counted(node, counts, covered) for node in silent)):
             setattr(usage, field, sum(count for node, count in counts.items() if node not in covered))
     named = (
         node.span.attributes.get("gen_ai.request.model") or node.span.attributes.get("llm.model_name") for node in nodes
@@ -263,6 +326,26 @@ def usage_of(nodes: list[Node]) -> Usage:
     # With several, no one price fits the totals.
     usage.model = models.pop() if len(models) == 1 else None
     return usage
+
+
+def _is_counted(model: Node, counts: dict[Node, int], covered: set[Node]) -> bool:
+    """A call with no usage of its own used none if it failed, or is part of a count above it."""
+    above = model.above
+    while above and above not in counts:
+        above = above.above
+    return model.span.error is not None or bool(above and above not in covered and not above.is_model_call)
+
+
+def _used(node: Node) -> Usage:
+    """Only the total shows whether a provider's counts leave out cached or reasoning tokens."""
+    given, gave, read, written = (_count(node, aliases) for aliases in _ALIASES.values())
+    if given is None or gave is None:
+        return Usage.of_call(given, gave, read, written)
+    cached, reasoning = (read or 0) + (written or 0), _count(node, _REASONING) or 0
+    beyond = (_count(node, _TOTAL) or 0) - given - gave
+    cache_apart = beyond in (cached, cached + reasoning)
+    apart = reasoning if reasoning > gave or beyond in (reasoning, cached + reasoning) else None
+    return Usage.of_call(given, gave, read, written, cache_apart=cache_apart, reasoning_apart=apart)
 
 
 def _count(node: Node, aliases: tuple[str, ...]) -> int | None:

@@ -4,15 +4,17 @@ Calls come from tool spans. A model's input repeats history, so it is read only 
 question, and the result of a call that this turn's model issued.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from itertools import count, pairwise
 
 from agent_dlc.traces import calls
-from agent_dlc.traces.dialects.activity import UNNAMED, Activity
-from agent_dlc.traces.dialects.messages import Request, question_in
+from agent_dlc.traces.dialects.activity import UNNAMED, Activity, Positional
+from agent_dlc.traces.dialects.messages import Request, Said, question_in
 from agent_dlc.traces.fragment import moment
 from agent_dlc.traces.session import Evidence, Step
 from agent_dlc.traces.trace import Node
+from agent_dlc.traces.values import arguments, parsed
 
 Work = list[tuple[Node, Activity]]
 
@@ -31,6 +33,7 @@ class Path:
         self._turn = 0
         self._messages = count(1)
         self._paused: list[Activity] = []
+        self._requests: list[Request] = []
 
     def add_turn(self, agent: Node | None, nodes: list[Node]) -> None:
         agents = [node.activity for node in nodes if node.activity and node.kind == "agent" and not node.unseen]
@@ -40,21 +43,15 @@ class Path:
         self._doubt(work)
         if self._has_gap(work):
             self.missing.add("tools")
-        if not (resumes and self._turn):
-            self._turn += 1
         self.missing.update(*(node.activity.missing for node in nodes if node.activity))
         if agent and agents:
             work = _with_replies(work, agent, agents[0].replies)
             # Such as a call of an agent that runs elsewhere.
             if not agents[0].traces_calls and all(node is agent for node, _ in work):
                 self.missing.add("tools")
-        question = next((activity.question for activity in agents if activity.question is not None), None)
-        if question is None and (first := next((a for n, a in work if a.kind == "model" and not n.unseen), None)):
-            question = question_in(first.heard())
-        if question is not None and not resumes:
-            self.steps.append(Step("user", question, turn=self._turn, started=moment((agent or nodes[0]).start)))
-        elif not (resumes and self.steps):
-            self.missing.add("text")
+        models = [activity for node, activity in work if activity.kind == "model" and not node.unseen]
+        self._add_question(agents, models, agent or nodes[0], resumes=resumes)
+        self._requests += [request for _, activity in work for request in activity.asked_for]
         # The last reply of the model is the answer, which the agent span gives as the user saw it.
         answer = agents[0].said if agents else None
         end = max((at for at, (n, a) in enumerate(work) if not (n.side and a.kind == "model")), default=None)
@@ -68,6 +65,8 @@ class Path:
         if answer is None and len(agents) > 1:
             answer = agents[-1].said
         self._add_work(work, closing)
+        if models:
+            self._note_lost(models[-1].heard())
         if answer is not None:
             self._say(answer, next(self._messages), agent or last)
         elif (not agent or agent.span.error is None) and not any(activity.paused for _, activity in work):
@@ -148,6 +147,82 @@ class Path:
                 if paused.call and not any(_is_same_call(paused, tool) for _, tool in work):
                     paused.call.status, paused.call.unconfirmed = "error", True
 
+    def _add_question(self, agents: list[Activity], models: list[Activity], first: Node, *, resumes: bool) -> None:
+        asked = next((activity for activity in agents if activity.question is not None), None)
+        history = asked.history if asked else models[0].heard() if models else []
+        question = asked.question if asked else question_in(history)
+        if self._turn and (resumes or self._repeats(question, history, stated=bool(asked))):
+            return
+        self._turn += 1
+        if question is None or resumes:
+            self.missing.add("text")
+        else:
+            self.steps.append(Step("user", question, turn=self._turn, started=moment(first.start)))
+
+    def _repeats(self, question: str | None, history: list[Said], *, stated: bool) -> bool:
+        """Whether the question is only the last one again, read from the history of a run that was resumed."""
+        earlier = [step.text for step in self.steps if step.kind == "user"]
+        if not history or earlier[-1:] != [question] or sum(said.is_question for said in history) > len(earlier):
+            return False
+        if history[-1].role in ("assistant", "tool") or history[-1].results:
+            return True
+        return not stated and any(one.call and one.call.turn == self._turn for one in self._paused)
+
+    def _note_lost(self, history: list[Said]) -> None:
+        """The last input of a turn repeats the turn. What it holds and no span does, was in a span that is lost."""
+        start = max((at for at, said in enumerate(history) if said.is_question), default=0)
+        if not (replies := [said for said in history[start:] if said.requests]):
+            return
+        ids = {request.id for request in self._requests if request.id}
+        # Some frameworks give a call one id in messages and another on spans, so names count too.
+        asked = Counter(request.name for request in self._requests)
+        ran = Counter(step.name for step in self.steps if step.kind == "tool")
+        held = [request for said in replies for request in said.requests if request.name]
+        lost = Counter(request.name for request in held) - (asked | ran)
+        if any(request.name in lost and request.id not in ids for request in held):
+            self.missing.add("tools")
+        unasked = Counter(request.name for request in held) - asked
+        if any(said.text and said.requests[0].name in unasked and said.requests[0].id not in ids for said in replies):
+            self.missing.add("text")
+
+    def _add_reply(self, node: Node, model: Activity, awaited: list[_Awaited]) -> int:
+        if not node.in_tool:
+            self._add_heard(awaited, model)
+        message = next(self._messages)
+        # A side call's named requests are its structured output. One that ran has its own span.
+        requests = [request for request in model.asked_for if not (node.side and request.name)]
+        awaited += [_Awaited(request, message, node.tool) for request in requests]
+        for hosted in model.hosted:
+            self._call(hosted, next(self._messages))
+        if model.said and not node.unseen:
+            self._say(model.said, message, node if node.kind == "model" else None)
+        elif model.said is None and not node.unseen and node.span.error is None:
+            self.missing.add("text")
+        return message
+
+    def _name_arguments(self, call: Step, parameters: list[str], request: Request | None) -> None:
+        """Names arguments that were given by position or bare, from the tool's parameters or the model's request."""
+        given = call.args
+        if given is None or type(given) is dict:
+            return
+        sent = arguments(request.args) if request else None
+        sent = sent if isinstance(sent, dict) else {}
+        if isinstance(given, Positional):
+            values, named = given["args"], {key: value for key, value in given.items() if key != "args"}
+            names = parameters or [key for key in sent if key not in named and sent[key] in values]
+            if len(values) <= len(names) and (parameters or [sent[key] for key in names] == values):
+                call.args = dict(zip(names, values, strict=False)) | named
+            else:
+                call.args = dict(given)
+                self.missing.add("args")
+        elif len(sent) == 1 and next(iter(sent.values())) in (given, parsed(given)):
+            call.args = sent
+        elif len(parameters) == 1 and not str(given).lstrip().startswith("{"):
+            call.args = {parameters[0]: given}
+            # The span does not say whether 41 was a number or text.
+            if parsed(given) != given:
+                self.missing.add("args")
+
     def _add_work(self, work: Work, closing: Activity | None) -> None:
         awaited: list[_Awaited] = []
         by_parent: dict[str | None, int] = {}
@@ -157,23 +232,14 @@ class Path:
         for node, activity in work:
             parent, call = node.span.parent, activity.call
             if activity.kind == "model":
-                if not node.in_tool:
-                    self._add_heard(awaited, activity)
-                by_parent[parent] = message = next(self._messages)
+                by_parent[parent] = message = self._add_reply(node, activity, awaited)
                 unread[node.tool] = message if activity.said is None or Request() in activity.asked_for else None
-                # A side call's named requests are its structured output. One that ran has its own span.
-                requests = [request for request in activity.asked_for if not (node.side and request.name)]
-                awaited += [_Awaited(request, message, node.tool) for request in requests]
-                for hosted in activity.hosted:
-                    self._call(hosted, message)
-                if activity.said and not node.unseen:
-                    self._say(activity.said, message, node if node.kind == "model" else None)
-                elif activity.said is None and not node.unseen and node.span.error is None:
-                    self.missing.add("text")
                 continue
-            issued = None if call and call.passages is not None else _settle(awaited, node, activity)
+            answered = None if call and call.passages is not None else _settle(awaited, node, activity)
             if not call:
                 continue
+            issued = answered.message if answered else None
+            self._name_arguments(call, activity.parameters, answered.request if answered else None)
             if issued is None and call.passages is None:
                 if parent not in by_parent and node.above and node.above.kind == "cycle":
                     by_parent[parent] = next(self._messages)
@@ -240,8 +306,8 @@ def _is_same_call(one: Activity, other: Activity) -> bool:
     return one.call_id == other.call_id if one.call_id and other.call_id else one.call.args == other.call.args
 
 
-def _settle(awaited: list[_Awaited], node: Node, activity: Activity) -> int | None:
-    """Removes the requests that this span answers, and gives their message."""
+def _settle(awaited: list[_Awaited], node: Node, activity: Activity) -> _Awaited | None:
+    """Removes the requests that this span answers, and gives the first."""
     own = [item for item in awaited if item.owner is node.tool]
     if activity.is_handoff:
         # Of several handoffs in one message, only the first is made.
@@ -255,7 +321,7 @@ def _settle(awaited: list[_Awaited], node: Node, activity: Activity) -> int | No
         )[:1]
     for item in found:
         awaited.remove(item)
-    return found[0].message if found else None
+    return found[0] if found else None
 
 
 def _with_replies(work: Work, agent: Node, replies: list[Activity]) -> Work:

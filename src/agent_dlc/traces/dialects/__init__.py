@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from agent_dlc.traces.dialects import adk, genai, openinference, pydantic_ai, strands, traceloop, vendors
 from agent_dlc.traces.dialects.activity import Activity
-from agent_dlc.traces.dialects.messages import Request
+from agent_dlc.traces.dialects.evidence import review
 from agent_dlc.traces.fragment import Fragment, SpanMessage
 
 Dialect = Callable[[Fragment, list[SpanMessage]], Activity | None]
@@ -27,14 +27,6 @@ def activity_of(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
         return None
     for read in DIALECTS:
         if activity := read(span, messages):
-            if activity.kind == "model" and not activity.asked_for and _stopped_to_call(span):
-                activity.asked_for = [Request()]
+            review(span, activity)
             return activity
     return None
-
-
-def _stopped_to_call(span: Fragment) -> bool:
-    """The reason stays on a span whose content was not captured."""
-    keys = ("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason", "llm.finish_reason")
-    reasons = str([span.attributes.get(key) for key in keys])
-    return "tool_use" in reasons or "tool_call" in reasons

@@ -46,6 +46,8 @@ class Activity(msgspec.Struct, kw_only=True):
     """Calls that the model's provider ran, which have no span. Make them with `calls`."""
     resumes: bool = False
     """The agent continues a paused turn, with no new message from the user."""
+    history: list[Said] = []
+    """An agent's input, which shows whether its question is new."""
     missing: set[Evidence] = set()
     """What this span may have held and does not show, as when its content was cut."""
     reported: "list[Activity]" = []
@@ -90,7 +92,7 @@ def agent(given: list[Said], gave: list[Said], kind: Literal["agent", "chain"] =
     start = max((at + 1 for at, said in enumerate(gave) if said.is_question), default=0)
     replies = [model([said]) for said in gave[start:] if said.role == "assistant"]
     answer = replies[-1].said if replies and not replies[-1].asked_for else None
-    return Activity(kind=kind, question=question_in(given), said=answer, replies=replies)
+    return Activity(kind=kind, question=question_in(given), said=answer, replies=replies, history=given)
 
 
 def model(gave: list[Said], heard: Callable[[], list[Said]] = list) -> Activity:
@@ -99,6 +101,11 @@ def model(gave: list[Said], heard: Callable[[], list[Said]] = list) -> Activity:
     requests = [request for said in gave for request in said.requests]
     words = "\n".join(texts) if known else None
     hosted = [call for said in gave for _, call in said.hosted]
+    # A call whose result is in the same reply was run by the provider.
+    for result in (result for said in gave for result in said.results):
+        if asked := next((one for one in requests if one.name and one.id and one.id == result.call_id), None):
+            requests.remove(asked)
+            hosted.append(calls.settle(calls.issued(asked.name, asked.args), result.value, failed=result.failed))
     return Activity(kind="model", said=words, asked_for=requests, heard=heard, hosted=hosted)
 
 
@@ -109,6 +116,9 @@ def tool(span: Fragment, name: Any, args: Any, result: Any, call_id: Any = None,
         result = unwrap(inner)
     if failed or span.error is not None or span.attributes.get("error.type"):
         calls.settle(call, span.error or span.attributes.get("error.type") if result is None else result, failed=True)
+    elif (raised := span.exception) is not None and (result is None or not raised.get("recovered")):
+        reason = raised.get("exception.message") or raised.get("exception.type")
+        calls.settle(call, reason if result is None else result, failed=True)
     elif result is not None or span.time != span.start:
         # A span with no end is stored as ending when it started.
         calls.settle(call, result, failed=False)
@@ -143,6 +153,10 @@ def _passage(document: Any) -> Passage:
     )
 
 
+class Positional(dict[str, Any]):
+    """Arguments of which those under `args` were given by position, and still need their names."""
+
+
 def python_call(value: Any) -> Any:
     """The arguments in `{"args": [..], "kwargs": {..}}`. Those given by position have no names, so stay in `args`."""
     held = parsed(value)
@@ -150,4 +164,4 @@ def python_call(value: Any) -> Any:
         return value
     if len(held["args"]) == 1 and isinstance(held["args"][0], dict):
         return held["args"][0] | held["kwargs"]
-    return ({"args": held["args"]} if held["args"] else {}) | held["kwargs"]
+    return Positional({"args": held["args"]} | held["kwargs"]) if held["args"] else held["kwargs"]

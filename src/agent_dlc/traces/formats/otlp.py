@@ -66,7 +66,10 @@ def _attributes(holder: Json, key: str = "attributes") -> Json:
 def _value(typed: Any) -> Any:
     match typed:
         case {"intValue": number}:
-            return convert(number, int, "intValue")
+            try:
+                return convert(number, int)
+            except InputError:
+                return number
         case {"arrayValue": dict(array)}:
             return [_value(item) for item in _listed(array, "values")]
         case {"kvlistValue": dict(pairs)}:
