@@ -87,3 +87,15 @@ def test_a_late_span_joins_its_stored_spans(dlc, stored):
     [(record,)] = query("SELECT record FROM sessions WHERE session = 'spans' ORDER BY revision DESC LIMIT 1")
     calls = [step["name"] for step in json.loads(record)["steps"] if step["kind"] == "tool"]
     assert calls == ["search", "note", "delete_account"]
+
+
+def test_its_spans_are_stale_until_they_are_read_again(dlc, stored):
+    earlier = "SELECT session FROM observed JOIN sessions USING (session, revision) WHERE assembled AND reader = 1"
+    ids = ("SELECT session FROM observed ORDER BY 1", "SELECT id FROM findings ORDER BY 1")
+    assert dlc("observe", "standard", "--source", write_lines("none.jsonl", []), "--json").json["outdated"]
+    assert query(earlier) == [("spans",)]
+    before = list(map(query, ids))
+    assert dlc("observe", "standard", "--rescore", "--json").json["outdated"] == 0
+    assert query(earlier) == []
+    assert list(map(query, ids)) == before
+    assert dlc("triage", "show", stored["finding"], "--json").json["reviews"][0]["action"] == "confirm"

@@ -143,7 +143,7 @@ def _shortfalls(observation: Observation) -> Iterator[Block]:
         yield Bullets(list(map(_gap, observation.gaps)))
     for how, count in (
         ("under earlier criteria", observation.outdated - observation.stale),
-        ("by an earlier revision of a check", observation.stale),
+        ("by an earlier revision of a check or of the span readers", observation.stale),
     ):
         if count:
             yield Text(f"Scored {how}: {counted(count, 'session')}. To score again: dlc observe STANDARD --rescore")

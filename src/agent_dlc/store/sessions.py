@@ -13,6 +13,7 @@ from agent_dlc.store.tombstones import PRUNED
 from agent_dlc.store.verdicts import VERDICT, verdict_from, verdict_row
 from agent_dlc.store.workspace import Connection, among, append, listed, stored_time
 from agent_dlc.traces import Session
+from agent_dlc.traces.assemble import READER_REVISION
 
 _THESE = among("session", "sessions")
 _THEIRS = f"standard = $standard AND {_THESE}"
@@ -89,7 +90,8 @@ def save_revisions(con: Connection, revisions: Iterable[Revision], *, assembled:
         session = revision.session
         started = session.started and stored_time(session.started)
         key = (session.session, revision.number, revision.fingerprint)
-        rows.append((*key, assembled, started, now, session.user, session.agent_version, session.to_json().decode()))
+        record = session.to_json().decode()
+        rows.append((*key, assembled, started, now, session.user, session.agent_version, record, READER_REVISION))
     append(con, "sessions", rows)
 
 
@@ -115,11 +117,6 @@ def outdated(con: Connection, standard: str, basis: str) -> list[str]:
     return [session for (session,) in con.execute(query, [standard, basis]).fetchall()]
 
 
-def count_outdated(con: Connection, standard: str, basis: str) -> int:
-    query = "SELECT count(*) FROM observed WHERE standard = ? AND basis <> ? AND settled"
-    return int(con.execute(query, [standard, basis]).fetchall()[0][0])
-
-
 def stale(con: Connection, standard: str, basis: str, scorers: Iterable[Scorer]) -> list[str]:
     """The sessions on this basis with a verdict by another revision of one of these checks. Pruned ones stay so."""
     current = {one.id: one.revision for one in scorers if "observe" in one.applies}
@@ -137,6 +134,22 @@ def stale(con: Connection, standard: str, basis: str, scorers: Iterable[Scorer])
         },
     ).fetchall()
     return [session for (session,) in rows]
+
+
+def read_earlier(con: Connection, standard: str) -> list[str]:
+    """The sessions that were scored as an earlier reader assembled them, and whose spans are still stored."""
+    query = """SELECT DISTINCT session FROM observed JOIN sessions USING (session, revision)
+        SEMI JOIN (SELECT session, fingerprint FROM sessions WHERE assembled AND reader < ?)
+        USING (session, fingerprint)
+        WHERE standard = ? AND settled AND session IN (SELECT coalesce(session, trace) FROM fragments) ORDER BY 1"""
+    return [session for (session,) in con.execute(query, [READER_REVISION, standard]).fetchall()]
+
+
+def confirm_readings(con: Connection, revisions: Collection[Revision]) -> None:
+    """The current reader assembled these again, and they came out as they are stored."""
+    if revisions:
+        query = f"UPDATE sessions SET reader = $reader WHERE reader < $reader AND {among('fingerprint', 'same')}"
+        con.execute(query, {"reader": READER_REVISION, "same": listed(one.fingerprint for one in revisions)})
 
 
 def assembled_among(con: Connection, sessions: Collection[str]) -> set[str]:

@@ -15,6 +15,9 @@ from agent_dlc.traces.trace import Trace, usage_of
 from agent_dlc.traces.turns import Path
 from agent_dlc.traces.values import as_id
 
+READER_REVISION = 2
+"""Raise it with each fix that changes what stored spans are read as, so that their sessions count as stale."""
+
 _EVIDENCE: tuple[Evidence, ...] = get_args(Evidence)
 
 

@@ -107,6 +107,8 @@ class BatchWriter:
                 ingest.move_cursor(con, self.standard, batch.source, batch.marks)
             if assembly:
                 fragments.settle_traces(con, self.standard, built.traces, built.waiting)
+                same = (history[one.session][-1] for one in read if one.session not in unsaved)
+                sessions.confirm_readings(con, list(same))
                 alerts.rename_sessions(con, self.standard, built.renamed)
             if read or built.unsettled:
                 is_new = bool(built.unsettled) or not {session.session for session in read} <= done.keys() - unsaved

@@ -19,7 +19,7 @@ from agent_dlc.store.findings import Finding, list_findings, save_folder
 from agent_dlc.store.fragments import count_waiting
 from agent_dlc.store.ingest import Quarantined
 from agent_dlc.store.production import run_counts
-from agent_dlc.store.sessions import count_outdated, stale
+from agent_dlc.store.sessions import outdated, read_earlier, stale
 
 
 class Observation(msgspec.Struct):
@@ -50,7 +50,7 @@ class Observation(msgspec.Struct):
     findings: list[Finding]
     """Those that gained a session."""
     stale: int = 0
-    """Stored sessions with a verdict by an earlier revision of a check."""
+    """Stored sessions with a verdict by an earlier revision of a check, or of the span readers."""
     refusals: list[str] = []
     """Why records were quarantined, with one message for a file in an unknown format."""
     unexplained: int = 0
@@ -83,7 +83,9 @@ def conclude(
             one.id: tally([row for row in counts if row.criterion == one.id], sampled=not one.check.deterministic)
             for one in scorers.all
         }
-        stale_sessions = len(stale(con, writer.standard, writer.basis, scorers.all))
+        changed = set(outdated(con, writer.standard, writer.basis))
+        misread = set(read_earlier(con, writer.standard)) - changed
+        stale_sessions = len(misread.union(stale(con, writer.standard, writer.basis, scorers.all)))
         observation = Observation(
             standard=writer.standard,
             versions={"standard": scorers.standard.version, "scorers": scorers.version},
@@ -93,7 +95,7 @@ def conclude(
             already_scored=len(totals.usable - totals.scored),
             test_sessions=len(totals.tests),
             unsettled=count_waiting(con, writer.standard),
-            outdated=count_outdated(con, writer.standard, writer.basis) + stale_sessions,
+            outdated=len(changed) + stale_sessions,
             stale=stale_sessions,
             quarantined=totals.quarantined,
             quarantine=totals.named,

@@ -1,14 +1,18 @@
-"""Scoring stored sessions again, after a change to the criteria or a fix to a check."""
+"""Scoring stored sessions again, after a change to the criteria or a fix to a check or a reader."""
 
 from collections.abc import Collection, Sequence
+from contextlib import closing
 
 from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.batches import RECORDS_A_BATCH, Batch
+from agent_dlc.activities.observe.pending import assemble_pending
 from agent_dlc.activities.observe.scoring import NOT_SAMPLED, score, triggers
-from agent_dlc.store.sessions import Revision, load_all_observed, outdated, stale
+from agent_dlc.store.fragments import mark_pending, traces_of
+from agent_dlc.store.sessions import Revision, load_all_observed, outdated, read_earlier, stale
 
 
 def rescore_stored(writer: BatchWriter) -> None:
+    _read_again(writer)
     with writer.workspace.read() as con:
         changed = outdated(con, writer.standard, writer.basis)
         fixed = stale(con, writer.standard, writer.basis, writer.scorers.all)
@@ -19,6 +23,17 @@ def rescore_stored(writer: BatchWriter) -> None:
     for at in range(0, len(fixed), RECORDS_A_BATCH):
         with writer.lock():
             _refresh(writer, fixed[at : at + RECORDS_A_BATCH], to_judge)
+
+
+def _read_again(writer: BatchWriter) -> None:
+    """A session that comes out differently gets a new revision under the same id."""
+    with writer.workspace.read() as con:
+        traces = traces_of(con, read_earlier(con, writer.standard))
+    if traces:
+        with writer.lock(), writer.workspace.write() as con:
+            mark_pending(con, writer.standard, sorted(traces))
+        with closing(writer.workers):
+            assemble_pending(writer)
 
 
 def _refresh(writer: BatchWriter, names: Sequence[str], to_judge: Collection[str]) -> None:
