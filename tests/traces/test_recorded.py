@@ -49,7 +49,7 @@ def test_strands_with_turns_that_have_no_content(data):
         ("adk-tempo", ["helm_list_releases"], [(4648, 129)], "There are two Helm releases"),
         ("openai-agents-genai", ["multiply_numbers"], [(692, 102)], "The product of 42 and 7 is 294."),
         ("openai-agents-openinference", ["handoff to math_specialist", "multiply_numbers"], [(692, 107)], "The prod"),
-        ("claude-sdk-openinference", ["Agent", "Agent", "Bash", "Bash"], [(4, 767)], "Here are your results"),
+        ("claude-sdk-openinference", ["Agent", "Agent", "Bash", "Bash"], [(32312, 767)], "Here are your results"),
     ],
 )
 def test_a_whole_recording_lacks_nothing(data, folder, tools, tokens, answer):
