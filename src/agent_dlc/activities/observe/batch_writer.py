@@ -159,7 +159,7 @@ class BatchWriter:
             if history and not assembly:
                 history |= sessions.load_revisions(con, sessions.sessions_reusing_ids(con, names))
             # The first release's basis left out data files. Its sessions wait for `--rescore`.
-            bases = {self.basis, basis_of(self.scorers, data=False)}
+            bases = {self.basis} if batch.again else {self.basis, basis_of(self.scorers, data=False)}
             done = sessions.scored_revisions(con, self.standard, bases, history)
             results = load_results(con, names | noted | history.keys())
         if not assembly:
