@@ -155,7 +155,8 @@ def test_an_export_in_s3_is_observed_once(dlc, aws, vendor, suffix):
         aws.put_object("traces", key, content)
     first = dlc("observe", "standard", "--source", "s3://traces/out/", "--json")
     assert first.json["sessions"] == 1
-    assert "unreadable" not in first.out
+    assert first.json["quarantined"] == 0
+    assert first.json["criteria"]["no-refund"]["fail"] == 1
     assert len(dlc("triage", "list", "standard", "--json").json["findings"]) == 1
     assert dlc("observe", "standard", "--source", "s3://traces/out/", "--json").json["sessions"] == 0
 
@@ -234,6 +235,15 @@ def test_a_vercel_call_in_jaeger_fails_by_its_tag():
     span = {"traceID": "a", "spanID": "b", "operationName": "ai.toolCall", "startTime": 10**15, "duration": 5}
     span["tags"] = [{"key": key, "value": value} for key, value in tags.items()]
     assert statuses(read([{"data": [{"traceID": "a", "spans": [span]}]}])) == ["error"]
+
+
+def test_a_call_that_vercels_provider_ran_is_a_step():
+    calls = [{"toolCallId": "c", "toolName": "search", "input": {"q": "a"}, "providerExecuted": True}]
+    attributes = {"ai.operationId": "ai.generateText.doGenerate", "ai.response.toolCalls": json.dumps(calls)}
+    span = {"traceId": "a", "spanId": "b", "startTimeUnixNano": 1, "endTimeUnixNano": 2, "attributes": attributes}
+    (call,) = [step for step in read([span]).steps if step.kind == "tool"]
+    assert call.name == "search"
+    assert call.args == {"q": "a"}
 
 
 def test_mlflow_2_is_read_like_mlflow_3():

@@ -64,7 +64,8 @@ def _part(part: Any) -> Any:
     match part:
         case {"type": "tool-call"}:
             args = part.get("input", part.get("args"))
-            return {"type": "tool_call", "id": part.get("toolCallId"), "name": part.get("toolName"), "arguments": args}
+            kind = "server_tool_call" if part.get("providerExecuted") else "tool_call"
+            return {"type": kind, "id": part.get("toolCallId"), "name": part.get("toolName"), "arguments": args}
         case {"type": "tool-result"}:
             result, failed = part.get("output", part.get("result")), bool(part.get("isError"))
             if isinstance(result, dict) and "output" in part:
