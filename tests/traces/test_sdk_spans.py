@@ -5,6 +5,8 @@ from json import dumps
 import pytest
 
 from agent_dlc.traces import assemble
+from tests.conformance import compare
+from tests.conformance.record import RECORDINGS, load
 from tests.traces.test_dialects import fragments, parts, span
 
 ADK = {"gcp.vertex.agent.event_id": "e"}
@@ -92,3 +94,13 @@ def test_adk_without_content_needs_a_further_reply_to_confirm_a_call():
     spans = turn(CALL | {"type": "tool_call"}, tool=ADK | {"gen_ai.tool.call.id": "h"})
     assert calls(read(spans))[0][2] == "unconfirmed"
     assert calls(read([*spans, operation("next", "generate_content", "agent", 6, 7, ADK)]))[0][2] == "ok"
+
+
+@pytest.mark.parametrize("framework", ["strands", "pydantic-ai", "adk"])
+@pytest.mark.parametrize("scenario", ["sub-agent", "guard model"])
+def test_a_lost_span_does_not_put_unseen_words_in_the_session(framework, scenario):
+    recorded = load(RECORDINGS / f"{framework}.json.gz")[scenario]
+    whole = compare.fragments(recorded["otlp"])
+    for lost in whole:
+        [session] = assemble([part for part in whole if part is not lost])
+        assert "text" not in compare.unmarked(session, recorded["oracle"]), lost.name

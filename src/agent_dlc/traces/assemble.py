@@ -58,6 +58,8 @@ def _session(name: str, traces: list[Trace], keys: Attributes) -> Session:
             path.missing.update(_EVIDENCE)
         if trace.lost_spans:
             path.missing.add("tools")
+        if trace.has_stray_replies:
+            path.missing.add("text")
         for agent, nodes in trace.turns():
             path.add_turn(agent, nodes)
             durations.append(max(0, agent.span.time - agent.start) if agent else trace.end - trace.start)

@@ -118,6 +118,20 @@ class Trace:
         return None
 
     @property
+    def has_stray_replies(self) -> bool:
+        """A lost span split the replies. Some may be those of a guard or sub-agent, which the user never saw."""
+        tops = set()
+        for node in self.nodes:
+            if node.kind == "model" and not node.unseen:
+                top, seen = node, set()
+                while top.above and top not in seen:
+                    seen.add(top)
+                    top = top.above
+                tops.add(top)
+        places = {(top.span.parent, top.kind == "agent") for top in tops}
+        return len(places) > 1 and any(parent for parent, _ in places) and any(top.kind == "agent" for top in tops)
+
+    @property
     def is_noise(self) -> bool:
         """Nothing but plumbing, such as a health check. A call of the agent's endpoint is a turn, however bare."""
         root = self.nodes[0] if self.nodes else None

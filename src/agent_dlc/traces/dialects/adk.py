@@ -35,7 +35,10 @@ def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
 
 
 def _model(reply: list[Said], heard: Callable[[], list[Said]]) -> Activity:
-    model = activity.model(reply, heard)
+    # What other agents did reaches the model as messages of the user.
+    model = activity.model(
+        reply, lambda: [said for said in heard() if not (said.text or "").startswith("For context:")]
+    )
     model.asked_for = [request._replace(id=_call_id(request)) for request in model.asked_for]
     model.traces_calls = True
     return model
