@@ -104,3 +104,8 @@ def test_a_lost_span_does_not_put_unseen_words_in_the_session(framework, scenari
     for lost in whole:
         [session] = assemble([part for part in whole if part is not lost])
         assert "text" not in compare.unmarked(session, recorded["oracle"]), lost.name
+
+
+def test_a_cut_response_of_adk_confirms_nothing():
+    cut = ADK | {"gen_ai.tool.call.id": "h", "gen_ai.tool.call.result": '{"error": "This tool call req'}
+    assert calls(read(turn(CALL | {"type": "tool_call"}, tool=cut)))[0][2] == "unconfirmed"

@@ -59,8 +59,9 @@ def _tool(span: Fragment) -> Activity:
     if name.startswith("(merged"):
         return activity.harmless()
     args = attributes.get("gen_ai.tool.call.arguments")
-    response = parsed(attributes.get("gen_ai.tool.call.result")) or _held(span, "tool_response")
-    response = response if isinstance(response, dict) else {"result": response}
+    # A response is always an object. Anything else was cut, and may have said that the call waits.
+    response = parsed(attributes.get("gen_ai.tool.call.result"))
+    response = response if isinstance(response, dict) else _held(span, "tool_response")
     if args is None and (response or _held(span, "tool_call_args")):
         args = attributes.get(f"{_PREFIX}tool_call_args")
     error = response.get("error")
