@@ -124,3 +124,6 @@ SCENARIOS = (
     _scenario("content off", [_lookup, _raises], "no_content"),
     *map(mix, (1, 2, 3)),
 )
+
+PLAIN = ("several turns", "parallel calls", "tool raises", "streaming")
+"""In these, nothing may be missing."""

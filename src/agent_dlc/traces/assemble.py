@@ -10,7 +10,7 @@ from agent_dlc.traces.fragment import Fragment, moment
 from agent_dlc.traces.invocations import conversations
 from agent_dlc.traces.names import Attributes, TraceSettings
 from agent_dlc.traces.secrets import with_bare_copies
-from agent_dlc.traces.session import Evidence, Session, Unreadable
+from agent_dlc.traces.session import Evidence, Session, Unreadable, Usage
 from agent_dlc.traces.trace import Trace, usage_of
 from agent_dlc.traces.turns import Path
 from agent_dlc.traces.values import as_id
@@ -65,6 +65,9 @@ def _session(name: str, traces: list[Trace], keys: Attributes) -> Session:
             durations.append(max(0, agent.span.time - agent.start) if agent else trace.end - trace.start)
     nodes = [node for trace in traces for node in trace.nodes]
     usage = usage_of(nodes)
+    if path.may_go_on_unseen:
+        path.missing.update(("tools", "text"))
+        usage = Usage(model=usage.model)
     # A turn with no end leaves the whole duration unknown, which `Session.seconds` reads from a 0.
     usage.seconds = (sum(durations) / 1e9 if all(durations) else 0.0) if nodes else None
     fault = agent.span.error if agent else None

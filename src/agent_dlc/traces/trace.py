@@ -92,6 +92,8 @@ class Trace:
         chains = {node for node in nodes if node.kind == "chain"}
         self.nodes = sorted(_linked(nodes), key=lambda node: node.start)
         _fold_copies(self.nodes)
+        for node in self.nodes:
+            node.side = node.side or _is_discarded(node)
         tops = [node for node in self.nodes if not node.above]
         self._is_rooted = len(tops) == 1 and (not tops[0].span.parent or (tops[0].span.plumbing and not tops[0].kind))
         # Chains side by side, whose parent is still to come.
@@ -230,6 +232,14 @@ def _is_bystander(agent: Node) -> bool:
                 return outer.speaks_alone
         above = above.above
     return False
+
+
+def _is_discarded(node: Node) -> bool:
+    """A model's reply that the graph above it did not add to the conversation."""
+    reply, graph = node.activity, node.agent and node.agent.activity
+    if not (reply and graph and graph.kept and reply.kind == "model" and reply.said) or reply.asked_for:
+        return False
+    return not any(reply.said.strip() in text for text in graph.kept)
 
 
 def _fold_copies(nodes: list[Node]) -> None:

@@ -35,6 +35,11 @@ class Path:
         self._paused: list[Activity] = []
         self._requests: list[Request] = []
 
+    @property
+    def may_go_on_unseen(self) -> bool:
+        """A call was held for approval, and whatever followed the decision would have left no span."""
+        return any(paused.resumes_unseen for paused in self._paused)
+
     def add_turn(self, agent: Node | None, nodes: list[Node]) -> None:
         agents = [node.activity for node in nodes if node.activity and node.kind == "agent" and not node.unseen]
         work = [(node, node.activity) for node in nodes if node.activity and node.kind in ("model", "tool", "handoff")]
@@ -69,7 +74,7 @@ class Path:
             self._note_lost(models[-1].heard())
         if answer is not None:
             self._say(answer, next(self._messages), agent or last)
-        elif (not agent or agent.span.error is None) and not any(activity.paused for _, activity in work):
+        elif (not agent or agent.span.error is None) and not self._waits(work):
             self.missing.add("text")
 
     def _with_reported(self, work: Work, nodes: list[Node]) -> Work:
@@ -137,6 +142,8 @@ class Path:
             # Only a further reply shows that the call returned.
             if tool.call.status == "ok" and at > last_reply:
                 tool.call.status, tool.call.unconfirmed, tool.paused = "error", True, True
+            elif tool.call.status == "ok" and tool.resumes_unseen:
+                _doubt_within(work, at)
             # A refusal is written as a failure.
             elif tool.call.status == "error" and any(_is_same_call(paused, tool) for paused in self._paused):
                 tool.call.unconfirmed = True
@@ -200,8 +207,19 @@ class Path:
             self.missing.add("text")
         return message
 
+    def _waits(self, work: Work) -> bool:
+        """Whether a call of this run is still held, so that the run has no answer."""
+        return any(activity is paused for _, activity in work for paused in self._paused)
+
+    def _asked(self, tool: Activity) -> Request | None:
+        """The request of a call that was resumed, which an earlier run holds."""
+        return next((one for one in reversed(self._requests) if one.id == tool.call_id), None) if tool.call_id else None
+
     def _name_arguments(self, call: Step, parameters: list[str], request: Request | None) -> None:
         """Names arguments that were given by position or bare, from the tool's parameters or the model's request."""
+        # The span of a tool with no parameters may have no input.
+        if call.args is None and request and arguments(request.args) == {}:
+            call.args = {}
         given = call.args
         if given is None or type(given) is dict:
             return
@@ -239,7 +257,7 @@ class Path:
             if not call:
                 continue
             issued = answered.message if answered else None
-            self._name_arguments(call, activity.parameters, answered.request if answered else None)
+            self._name_arguments(call, activity.parameters, answered.request if answered else self._asked(activity))
             if issued is None and call.passages is None:
                 if parent not in by_parent and node.above and node.above.kind == "cycle":
                     by_parent[parent] = next(self._messages)
@@ -300,6 +318,32 @@ class Path:
             self.missing.add("results")
 
 
+def _doubt_within(work: Work, at: int) -> None:
+    """A run that stopped after this call, and was started again in the same trace, had held it for approval."""
+    node, tool = work[at]
+    later = [(other, activity) for other, activity in work[at + 1 :] if other.tool is node.tool and not other.side]
+    reply = next((n for n, (_, activity) in enumerate(later) if activity.kind == "model"), None)
+    if not tool.call or reply is None or _run_of(later[reply][0]) is _run_of(node):
+        return
+    tool.call.status, tool.call.unconfirmed = "error", True
+    if any(_run_of(other) is not _run_of(node) and _is_same_call(tool, again) for other, again in later[:reply]):
+        tool.paused = True
+        return
+    heard = later[reply][1].heard()
+    requests = [request for said in heard for request in said.requests if request.name == tool.call.name]
+    ids = [request.id for request in requests if arguments(request.args) == tool.call.args]
+    for result in (result for said in heard for result in said.results if result.call_id in ids[-1:]):
+        if calls.settle(calls.issued(tool.call.name, None), result.value).status == "blocked":
+            calls.decline(tool.call, result.value)
+
+
+def _run_of(node: Node) -> Node | None:
+    above = node.above
+    while above and above.kind != "agent":
+        above = above.above
+    return above
+
+
 def _is_same_call(one: Activity, other: Activity) -> bool:
     if not (one.call and other.call and one.call.name == other.call.name):
         return False
@@ -314,14 +358,22 @@ def _settle(awaited: list[_Awaited], node: Node, activity: Activity) -> _Awaited
         found = [item for item in own if (item.request.name or "").startswith("transfer_to_")]
     else:
         name, call_id = activity.call and activity.call.name, activity.call_id
+        named = [item for item in own if item.request.name == name and not (call_id and item.request.id)]
         found = (
             [item for item in awaited if call_id and item.request.id == call_id]
-            or [item for item in own if item.request.name == name and not (call_id and item.request.id)]
+            or [item for item in named if activity.call and _has_arguments(item.request, activity.call.args)]
+            or named
             or [item for item in own if not item.request.name and not (call_id and item.request.id)]
         )[:1]
     for item in found:
         awaited.remove(item)
     return found[0] if found else None
+
+
+def _has_arguments(request: Request, given: object) -> bool:
+    """A span may have the bare value of a tool's only parameter."""
+    sent = arguments(request.args)
+    return sent == given or (isinstance(sent, dict) and list(sent.values()) in ([given], [parsed(given)]))
 
 
 def _with_replies(work: Work, agent: Node, replies: list[Activity]) -> Work:

@@ -1,7 +1,7 @@
 """The OpenAI Agents SDK, with OpenInference."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import agents
 from agents import Agent, Runner, function_tool
@@ -59,6 +59,17 @@ def build(run, variant):
     )
 
 
+def _decided(run, result, approve):
+    state = result.to_state()
+    for held in result.interruptions:
+        if approve:
+            state.approve(held)
+        else:
+            state.reject(held)
+            run.refused(held.name, json.loads(held.arguments))
+    return state
+
+
 async def drive(run, variant):
     agent = build(run, variant)
 
@@ -73,15 +84,10 @@ async def drive(run, variant):
     history = [{"role": role, "content": text} for role, text in run.scenario.history]
     with using_session(run.session):
         for turn in run.turns():
-            result = await ask([*history, {"role": "user", "content": turn.user}])
-            while result.interruptions:
-                state = result.to_state()
-                for held in result.interruptions:
-                    if turn.approve:
-                        state.approve(held)
-                    else:
-                        state.reject(held)
-                        run.refused(held.name, json.loads(held.arguments))
-                result = await ask(state)
+            # A resumed run writes spans only inside a trace that is still open. The mixes cover that way.
+            with agents.trace("turn") if run.scenario.name.startswith("mix") else nullcontext():
+                result = await ask([*history, {"role": "user", "content": turn.user}])
+                while result.interruptions:
+                    result = await ask(_decided(run, result, turn.approve))
             run.saw(result.final_output)
             history = result.to_input_list()

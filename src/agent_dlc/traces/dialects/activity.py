@@ -54,6 +54,10 @@ class Activity(msgspec.Struct, kw_only=True):
     """Calls as an agent or cycle span tells of them. Each counts only if it has no span of its own."""
     may_pause: bool = False
     """The span looks the same whether the call returned or was held for approval."""
+    resumes_unseen: bool = False
+    """If the call was held, the run that continues it may write no span at all."""
+    kept: list[str] = []
+    """The replies in a graph's final state. A model's words that are in none of them were a router's or a guard's."""
     speaks_alone: bool = False
     """The agent delegates only through tools, so any other agent below it is a guard or the like."""
     conversation: str | None = None

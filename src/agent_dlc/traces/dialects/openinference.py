@@ -1,5 +1,7 @@
 """OpenInference, by Arize."""
 
+from typing import Any
+
 from agent_dlc.traces.dialects import activity, langchain
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.content import indexed, moved, value_of
@@ -8,6 +10,7 @@ from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import Json, parsed
 
 _LINKS = ("EMBEDDING", "RERANKER", "GUARDRAIL", "EVALUATOR", "PROMPT")
+_LANGCHAIN, _OPENAI_AGENTS = "openinference.instrumentation.langchain", "openinference.instrumentation.openai_agents"
 
 
 def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
@@ -18,28 +21,58 @@ def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     gave = value_of(span, "output.value", messages, output=True)
     match kind:
         case "AGENT" | "CHAIN":
-            # A node of a graph is never the whole turn, even while the graph's own span is still to come.
-            if "langgraph_node" in str(attributes.get("metadata")):
-                return Activity(kind="link")
-            agent = activity.agent(conversation(given, "user"), conversation(gave, "assistant"))
-            agent.kind = "agent" if kind == "AGENT" else "chain"
-            if replies := _blocks_joined(_listed(span, "llm.output_messages", "assistant")):
-                agent.replies, agent.traces_calls = replies, True
-            return agent
+            return _agent(span, given, gave, outermost=kind == "AGENT")
         case "LLM":
-            return activity.model(_reply(span, messages), lambda: _prompt(span, messages))
+            model = activity.model(_reply(span, messages), lambda: _prompt(span, messages))
+            model.traces_calls = span.scope == _OPENAI_AGENTS or _in_graph(span)
+            return model
         case "TOOL":
-            name = attributes.get("tool.name") or attributes.get("gen_ai.tool.name")
-            if not name and span.name.startswith("handoff"):
-                handoff = activity.tool(span, span.name, {"from": given, "to": gave}, gave or "")
-                handoff.is_handoff = True
-                return handoff
-            call_id = attributes.get("tool.id") or attributes.get("tool_call.id")
-            return langchain.tool(span, name or span.name, activity.python_call(given), gave, call_id)
+            return _tool(span, given, gave)
         case "RETRIEVER":
             documents = [_without(item, "document.") for item in indexed(attributes, "retrieval.documents")]
             return activity.retrieval(span, span.name, given, documents or gave)
-    return Activity(kind="link") if kind in _LINKS else None
+    # LangChain's prompt templates and output parsers have no kind of their own.
+    return activity.harmless() if kind in _LINKS or (kind == "UNKNOWN" and span.scope == _LANGCHAIN) else None
+
+
+def _in_graph(span: Fragment) -> bool:
+    return "langgraph_node" in str(span.attributes.get("metadata"))
+
+
+def _agent(span: Fragment, given: Any, gave: Any, *, outermost: bool) -> Activity:
+    # A node of a graph is never the whole turn, even while the graph's own span is still to come.
+    if _in_graph(span):
+        stopped = span.name == langchain.APPROVAL_NODE and gave is None and not span.dropped
+        return langchain.awaiting_approval(given) if stopped else activity.harmless()
+    agent = activity.agent(conversation(given, "user"), conversation(gave, "assistant"))
+    agent.kind = "agent" if outermost else "chain"
+    if replies := _blocks_joined(_listed(span, "llm.output_messages", "assistant")):
+        agent.replies, agent.traces_calls = replies, True
+    return langchain.graph(agent, given, gave) if span.scope == _LANGCHAIN else agent
+
+
+def _tool(span: Fragment, given: Any, gave: Any) -> Activity:
+    attributes = span.attributes
+    name = attributes.get("tool.name") or attributes.get("gen_ai.tool.name")
+    if not name and span.name.startswith("handoff"):
+        handoff = activity.tool(span, span.name, {"from": given, "to": gave}, gave or "")
+        handoff.is_handoff = True
+        return handoff
+    call_id = attributes.get("tool.id") or attributes.get("tool_call.id")
+    tool = langchain.tool(span, name or span.name, activity.python_call(given), gave, call_id)
+    if tool.call and tool.call.status == "ok" and shown(gave) is None:
+        # A call that stops for approval ends like any other, but with no output.
+        if gave is None and "input.value" in attributes and not span.dropped and _in_tool_node(span):
+            return activity.declined(tool, paused=True)
+        tool.may_pause = tool.resumes_unseen = span.scope == _OPENAI_AGENTS
+        tool.may_pause |= _in_graph(span)
+    return tool
+
+
+def _in_tool_node(span: Fragment) -> bool:
+    """There, a tool that returns always has an output."""
+    metadata = parsed(span.attributes.get("metadata"))
+    return isinstance(metadata, dict) and metadata.get("langgraph_node") == "tools"
 
 
 def _prompt(span: Fragment, messages: list[SpanMessage]) -> list[Said]:
@@ -55,7 +88,10 @@ def _reply(span: Fragment, messages: list[SpanMessage]) -> list[Said]:
         return listed
     # `output.value` is the provider's whole response. In the split layout the words may lie beside it.
     values = [shown(span.attributes.get("output.value")), *(shown(m.content) for m in messages if m.output)]
-    values = [parsed(value) if isinstance(parsed(value), dict) else value for value in values if value is not None]
+    values = [_response(value) for value in values if value is not None]
+    if span.attributes.get("output.mime_type") == "application/json" and any(map(_is_broken, values)):
+        # What is left of a response that was cut is not the model's words.
+        values = []
     found = [Said("assistant", value) for value in values if isinstance(value, str)]
     for value in values:
         if not found and isinstance(value, dict):
@@ -64,6 +100,21 @@ def _reply(span: Fragment, messages: list[SpanMessage]) -> list[Said]:
         text = "\n".join(said.text for said in found if said.text)
         return [Said("assistant", text if values else None, requests)]
     return found[-1:] if all(not said.requests for said in found) else found
+
+
+def _is_broken(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith(('{"', '[{"')) and parsed(value) is value
+
+
+def _response(value: Any) -> Any:
+    """OpenAI Agents puts a Chat Completions message, or a streamed response, in a list. Other lists are words."""
+    held = parsed(value)
+    if isinstance(held, list) and held and all(isinstance(item, dict) for item in held):
+        if all(item.get("object") == "response" and isinstance(item.get("output"), list) for item in held):
+            return {"output": [part for item in held for part in item["output"]]}
+        if all("role" in item for item in held):
+            return {"messages": held}
+    return held if isinstance(held, dict) else value
 
 
 def _listed(span: Fragment, prefix: str, role: str) -> list[Said]:

@@ -10,6 +10,7 @@ from agent_dlc.traces.fragment import Fragment, SpanMessage
 from agent_dlc.traces.values import parsed
 
 _RETRIEVE = "vector_db_retrieve"
+_LANGCHAIN = "opentelemetry.instrumentation.langchain"
 
 
 def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
@@ -17,7 +18,7 @@ def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     kind, operation = attributes.get("traceloop.span.kind"), attributes.get("gen_ai.operation.name")
     retrieves = operation == _RETRIEVE or span.name.startswith(_RETRIEVE)
     if not retrieves and kind not in ("workflow", "agent", "tool"):
-        return Activity(kind="link") if kind == "task" and operation in (None, "execute_task") else None
+        return _part_of_graph(span, messages)
     given = value_of(span, "traceloop.entity.input", messages, output=False)
     gave = value_of(span, "traceloop.entity.output", messages, output=True)
     if retrieves:
@@ -31,11 +32,31 @@ def read(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     question = _input(given)
     if isinstance(question, dict) and question.keys() == {"args"} and isinstance(question["args"], list):
         question = question["args"][0]
-    return activity.agent(
+    run = activity.agent(
         conversation(question, "user") or genai.given(span, []),
         conversation(_output(gave), "assistant") or genai.gave(span, []),
         "chain",
     )
+    return langchain.graph(run, question, _output(gave)) if span.scope == _LANGCHAIN else run
+
+
+def _part_of_graph(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
+    attributes = span.attributes
+    kind, operation = attributes.get("traceloop.span.kind"), attributes.get("gen_ai.operation.name")
+    if kind == "task" and operation in (None, "execute_task"):
+        if span.name.endswith(langchain.APPROVAL_NODE) and langchain.is_interrupted(span):
+            return langchain.awaiting_approval(_input(value_of(span, "traceloop.entity.input", messages, output=False)))
+        return activity.harmless()
+    if span.scope != _LANGCHAIN:
+        return None
+    # A graph's run has two spans, and the content is on the inner one, its workflow.
+    wraps = operation == "invoke_agent" and "gen_ai.workflow.nodes" in attributes
+    if operation == "goto" or (wraps and not messages and "gen_ai.input.messages" not in attributes):
+        return activity.harmless()
+    if "traceloop.association.properties.langgraph_node" in attributes and (model := genai.read(span, messages)):
+        model.traces_calls = model.kind == "model"
+        return model
+    return None
 
 
 def _input(value: Any) -> Any:
