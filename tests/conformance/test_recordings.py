@@ -63,6 +63,17 @@ def test_the_comparison_notices_a_difference(field, value, noticed):
     assert cell(recorded) == "wrong"
 
 
+@pytest.mark.parametrize(("library", "is_harmless"), [("langchain", True), ("other", False)])
+def test_a_span_of_unknown_kind_is_harmless_only_from_langchain(library, is_harmless):
+    otlp = load(RECORDINGS / "langgraph.json.gz")["tool raises"]["otlp"]
+    scopes = otlp["resourceSpans"][0]["scopeSpans"]
+    beside = scopes[0]["spans"][0]
+    kind = {"key": "openinference.span.kind", "value": {"stringValue": "UNKNOWN"}}
+    parser = beside | {"spanId": "ab" * 8, "name": "StrOutputParser", "attributes": [kind]}
+    scopes.append({"scope": {"name": f"openinference.instrumentation.{library}"}, "spans": [parser]})
+    assert (sessions(otlp)[0].missing == []) is is_harmless
+
+
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_a_recording_names_no_folder(framework):
     text = gzip.decompress((RECORDINGS / f"{framework}.json.gz").read_bytes()).decode()

@@ -26,7 +26,8 @@ def tool(span: Fragment, name: Any, args: Any, result: Any, call_id: Any = None)
 
 def is_interrupted(span: Fragment) -> bool:
     """LangGraph pauses a run by raising."""
-    return span.attributes.get("error.type") == "GraphInterrupt" or (span.error or "").startswith("GraphInterrupt")
+    raised = span.attributes.get("error.type") or (span.exception or {}).get("exception.type")
+    return str(raised).endswith(("GraphInterrupt", "NodeInterrupt")) or (span.error or "").startswith("GraphInterrupt")
 
 
 def graph(run: Activity, given: Any, gave: Any) -> Activity:

@@ -62,17 +62,9 @@ def _tool(span: Fragment, given: Any, gave: Any) -> Activity:
     tool = langchain.tool(span, name or span.name, activity.python_call(given), gave, call_id)
     if tool.call and tool.call.status == "ok" and shown(gave) is None:
         # A call that stops for approval ends like any other, but with no output.
-        if gave is None and "input.value" in attributes and not span.dropped and _in_tool_node(span):
-            return activity.declined(tool, paused=True)
         tool.may_pause = tool.resumes_unseen = span.scope == _OPENAI_AGENTS
         tool.may_pause |= _in_graph(span)
     return tool
-
-
-def _in_tool_node(span: Fragment) -> bool:
-    """There, a tool that returns always has an output."""
-    metadata = parsed(span.attributes.get("metadata"))
-    return isinstance(metadata, dict) and metadata.get("langgraph_node") == "tools"
 
 
 def _prompt(span: Fragment, messages: list[SpanMessage]) -> list[Said]:
