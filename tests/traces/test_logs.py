@@ -24,7 +24,7 @@ def test_entries_are_one_conversation(tmp_path, text):
 
 
 def test_each_list_is_a_conversation(tmp_path):
-    assert len({session.session for session in read(tmp_path, lines([ASKED, SAID], [ASKED, SAID]))}) == 2
+    assert len({session.session for session in read(tmp_path, lines([ASKED, SAID], [ASKED, SAID, ASKED]))}) == 2
 
 
 def test_a_large_log_is_not_cut(tmp_path):
@@ -32,8 +32,13 @@ def test_a_large_log_is_not_cut(tmp_path):
     assert len(session.steps) == 10
 
 
-def test_a_log_that_grows_keeps_its_id(tmp_path):
-    assert read(tmp_path, lines(ASKED))[0].session == read(tmp_path, lines(ASKED, SAID))[0].session
+def test_copies_of_a_log_have_one_id(tmp_path):
+    (copy := tmp_path / "copy").mkdir()
+    assert read(tmp_path, lines(ASKED, SAID))[0].session == read(copy, lines(ASKED, SAID))[0].session
+
+
+def test_logs_that_only_open_alike_have_their_own_ids(tmp_path):
+    assert read(tmp_path, lines(ASKED, ASKED))[0].session != read(tmp_path, lines(ASKED, SAID))[0].session
 
 
 @pytest.mark.parametrize("before", [0, 1])

@@ -109,3 +109,12 @@ def test_a_lost_span_does_not_put_unseen_words_in_the_session(framework, scenari
 def test_a_cut_response_of_adk_confirms_nothing():
     cut = ADK | {"gen_ai.tool.call.id": "h", "gen_ai.tool.call.result": '{"error": "This tool call req'}
     assert calls(read(turn(CALL | {"type": "tool_call"}, tool=cut)))[0][2] == "unconfirmed"
+
+
+@pytest.mark.parametrize(("words", "is_blocked"), [("Card declined", False), ("tool cancelled by user", True)])
+def test_a_failure_of_strands_with_no_span_is_blocked_only_in_strands_own_words(words, is_blocked):
+    blocks = [{"toolResult": {"toolUseId": "h", "status": "error", "content": [{"text": words}]}}]
+    cycle = operation("cycle", "execute_event_loop_cycle", "agent", 2, 8, STRANDS | {"tool.result": dumps(blocks)})
+    session = read([*turn(CALL | {"type": "tool_call"}), cycle])
+    assert calls(session) == [("close", ARGS, "blocked")] * is_blocked
+    assert ("tools" not in session.missing) is is_blocked

@@ -1,7 +1,6 @@
 """Logs: files in which a conversation takes many records. The entries of one are gathered into a single record."""
 
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -43,14 +42,14 @@ def _fields(text: str, at: int) -> Json:
     return fields
 
 
-def gathered(items: Iterable[Record | Unreadable], name: str) -> Iterator[Record | Unreadable]:
+def gathered(items: Iterable[Record | Unreadable]) -> Iterator[Record | Unreadable]:
     """One record for each list in the file, or for all its lines. Records that stand alone are passed on."""
-    log = _Log(name, 0)
+    log = _Log()
     for item in items:
         member = _ITEM.search(item.where)
         if log.in_list and (member[1] == "1" if member else isinstance(item, Record)):
             yield from log.close()
-            log = _Log(name, log.number + 1)
+            log = _Log()
         log.in_list |= bool(member)
         if isinstance(item, Unreadable):
             log.damaged = True
@@ -72,10 +71,8 @@ def _stands_alone(record: Record) -> bool:
 
 
 class _Log:
-    def __init__(self, name: str, number: int) -> None:
-        self.number = number
+    def __init__(self) -> None:
         self.in_list = self.damaged = False
-        self._name = name if "://" in name else os.path.realpath(name)
         self._records: list[Record] = []
         self._room = RECORD_BYTES.value * _RECORDS_A_LOG
 
@@ -90,8 +87,7 @@ class _Log:
             reason = f"the log is over {_RECORDS_A_LOG} times the limit on a record: raise {RECORD_BYTES.variable}"
             yield Unreadable(self._records[0].where, reason)
         elif kind := next(filter(None, map(log_format, entries)), None):
-            # The id leaves out the later entries, so that a log that has grown is still the same session.
-            session = HASHED_ID + content_hash([self._name, self.number, entries[0]])
+            session = HASHED_ID + content_hash(entries)
             value = {GATHERED: kind, "id": session, "damaged": self.damaged, "entries": entries}
             yield Record(self._records[0].where, value, tuple(record.where for record in self._records[1:]))
         else:

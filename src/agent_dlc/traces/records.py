@@ -96,7 +96,7 @@ def read_packed(stream: Readable, name: str) -> Iterator[Packed]:
 
 def _text(head: bytes, chunks: Iterator[bytes], name: str, faults: list[str]) -> Iterator[Packed]:
     if starts_log(head):
-        yield from gathered(_whole(Reader(as_file(parted(head, chunks)), name), name, faults), name)
+        yield from gathered(_whole(Reader(as_file(parted(head, chunks)), name), name, faults))
         return
     exported, lines = bool(EXPORTED.match(head.removeprefix(BOM_UTF8))), 0
     if not exported and (reason := text_kind(head)):

@@ -78,11 +78,13 @@ def _results(span: Fragment, messages: list[SpanMessage]) -> Iterator[Activity]:
         return
     for result in results:
         found = activity.unconfirmed(Request(str(result.call_id), activity.UNNAMED), result.value)
-        is_refusal = result.failed and isinstance(result.value, str) and not result.value.startswith(_RAISED)
-        if is_refusal or result.value in _CANCELLED:
-            activity.declined(found, result.value)
-        else:
-            found.missing = {"tools"}
+        if result.failed is not False and result.value in _CANCELLED:
+            yield activity.declined(found, result.value)
+            continue
+        found.missing = {"tools"}
+        # A hook's own words look the same as those of a tool that ran and lost its span, so neither is assumed.
+        if result.failed is not False and not str(result.value).startswith(_RAISED):
+            found.call = None
         yield found
 
 

@@ -28,7 +28,8 @@ _NOT_TYPED = re.compile(
 _REMINDER = re.compile(r"\A\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 _DENIED = re.compile(
     r"(<tool_use_error>)?(The user doesn't want to (proceed with this tool use|take this action)"
-    r"|Permission (to use|for this) (?s:.*?)(has been|was) denied|Claude requested permissions to "
+    r"|Permission to use (?P<tool>\S+) (with command (?s:.*?) )?has been denied"
+    r"|Permission for this (action|tool use) (has been|was) denied|Claude requested permissions to "
     r"|This command requires approval|PreToolUse:\S+ hook (blocking )?error|Hook PreToolUse:\S+ denied)"
 )
 _SUBAGENTS = ("Task", "Agent")
@@ -144,7 +145,8 @@ class _Log(Transcript):
         details = at(line, "toolUseResult") or at(line, "tool_use_result")
         if details.get("totalToolUseCount") == 0:
             self._without_calls.add(str(block.get("tool_use_id")))
-        if failed and isinstance(result, str) and _DENIED.match(result):
+        denial = _DENIED.match(result) if failed and isinstance(result, str) else None
+        if denial and denial["tool"] in (None, call.name):
             decline(call, result)
         else:
             # A call that was interrupted may have done part of its work, so it is not `blocked`.
