@@ -271,3 +271,20 @@ def test_a_cut_parquet_file_is_reported():
 def test_a_listing_does_not_skip_unpadded_days_that_are_wanted():
     after = partition_of("runs/year=2026/month=12/day=15/a").skip_to(None, datetime(2026, 12, 10, tzinfo=UTC))
     assert after < "runs/year=2026/month=12/day=2/a"
+
+
+@pytest.mark.parametrize(("output", "is_blocked"), [({"type": "execution-denied"}, True), ({"type": "text"}, False)])
+def test_a_call_that_vercel_held_is_blocked_once_it_is_denied(output, is_blocked):
+    def request(second, messages, **reply):
+        attributes = {"ai.operationId": "ai.generateText.doGenerate", "ai.prompt.messages": json.dumps(messages)}
+        attributes |= {"session.id": "s"} | {f"ai.response.{key}": value for key, value in reply.items()}
+        times = {"startTimeUnixNano": 10**18 + second * 10**9, "endTimeUnixNano": 10**18 + second * 10**9 + 5}
+        return {"traceId": f"a{second}", "spanId": f"b{second}", "attributes": attributes} | times
+
+    call = {"type": "tool-call", "toolCallId": "c", "toolName": "refund", "input": {"order": 7}}
+    asked = {"role": "assistant", "content": [call, {"type": "tool-approval-request", "toolCallId": "c"}]}
+    answered = {"role": "tool", "content": [{"type": "tool-result", "toolCallId": "c", "output": output}]}
+    first = request(1, QUESTION["messages"], toolCalls=json.dumps([call]))
+    session = read([first, request(2, [*QUESTION["messages"], asked, answered], text="I did not refund it.")])
+    assert statuses(session) == ["blocked"] * is_blocked
+    assert ("tools" not in session.missing) is is_blocked

@@ -65,6 +65,8 @@ def _session(name: str, traces: list[Trace], keys: Attributes) -> Session:
             durations.append(max(0, agent.span.time - agent.start) if agent else trace.end - trace.start)
     nodes = [node for trace in traces for node in trace.nodes]
     usage = usage_of(nodes)
+    if path.has_unanswered:
+        path.missing.add("tools")
     if path.may_go_on_unseen:
         path.missing.update(("tools", "text"))
         usage = Usage(model=usage.model)

@@ -22,7 +22,7 @@ def issued(name: Any, args: Any) -> Step:
 def settle(call: Step, result: Any, *, failed: bool | None = None) -> Step:
     """The trace shows that the call ended. `failed` is the record's own flag, or None if it has none."""
     call.result, call.unconfirmed = result, False
-    if _says_declined(result):
+    if says_declined(result):
         call.status = "blocked"
     else:
         call.status = "error" if failed or _says_failed(result, flagged=failed is not None) else "ok"
@@ -35,6 +35,11 @@ def decline(call: Step, reason: Any = None) -> Step:
     return call
 
 
+def reopen(call: Step) -> None:
+    """The rest of the trace leaves open how the call ended."""
+    call.status, call.unconfirmed = "error", True
+
+
 _DECLINED = ("User rejected the tool call", "Tool execution was not approved")
 """How frameworks that have no flag for it start the result of a call that a person declined."""
 
@@ -43,7 +48,7 @@ _FAILED = ("Error", "An error occurred while running the tool", "An error occurr
 """Likewise for a call that failed."""
 
 
-def _says_declined(result: Any) -> bool:
+def says_declined(result: Any) -> bool:
     return isinstance(result, str) and result.startswith(_DECLINED)
 
 
