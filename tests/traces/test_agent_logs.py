@@ -166,3 +166,8 @@ def test_inspect_total_tells_whether_the_input_has_cached_tokens(read, total, se
     used = {"input_tokens": 10, "output_tokens": 1, "input_tokens_cache_read": 4, "total_tokens": total}
     session = read({"eval": {"task": "t"}, "samples": [SAMPLE | {"model_usage": {"m": used}}]})
     assert session.usage.input_tokens == sent
+
+
+@pytest.mark.parametrize("text", ["Permission for this bucket was denied", "Permission to use KMS has been denied"])
+def test_a_tools_own_denial_is_a_failure(read, text):
+    assert calls(read(use("upload"), result("upload", text, failed=True))) == [("upload", "error")]

@@ -1,6 +1,7 @@
 import json
 import pickle
 from datetime import UTC
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from agent_dlc.errors import InputError
 from agent_dlc.traces import Record, Session, Step, Unreadable, Usage, read_record, session_from_record
+from agent_dlc.traces.formats import Noise
 
 
 def one(record):
@@ -145,8 +147,35 @@ def test_a_step_that_says_it_failed_did_not_succeed(flags, status):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"trial": 2**63}, {"usage": {"cost": "nan"}}, {"started": "0001-01-01T00:00:00+01:00"}]
+    "fields",
+    [
+        {"trial": 2**63},
+        {"usage": {"output_tokens": 3, "cost": "nan"}},
+        {"usage": {"output_tokens": 3, "input_tokens": 10**30}},
+        {"started": "0001-01-01T00:00:00+01:00"},
+        {"ended": "yesterday"},
+    ],
 )
-def test_a_number_that_the_store_cannot_hold_costs_only_its_record(fields):
-    (item,) = read_record(Record("a:1", {"steps": [{"kind": "user"}], **fields}))
-    assert "out of range" in item.reason
+def test_a_value_that_the_store_cannot_hold_costs_only_its_field(fields):
+    record = {"session": "a", "steps": [{"kind": "user"}], "usage": {"output_tokens": 3}}
+    assert one(record | fields) == one(record)
+
+
+@pytest.mark.parametrize(("earlier", "tokens"), [([], 7), ([{"role": "assistant", "content": "Hello"}], None)])
+def test_usage_under_a_response_counts_if_it_covers_the_run(earlier, tokens):
+    response = {"choices": [{"message": {"content": "Done"}}], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
+    session = one({"messages": [*earlier, {"role": "user", "content": "Hi"}], "response": response})
+    assert (session.usage or Usage()).input_tokens == tokens
+
+
+def test_an_ordinary_log_line_is_noise():
+    assert one({"level": "info", "message": "Listening", "port": 80}) == Noise("here")
+
+
+def test_a_log_line_that_may_hold_a_call_is_not_noise():
+    assert isinstance(one({"level": "info", "message": "Ran", "tool": "wipe"}), Unreadable)
+
+
+@pytest.mark.parametrize("case", json.loads(Path(__file__).with_name("first_ids.json").read_text()))
+def test_a_hashed_id_is_what_the_first_release_gave(case):
+    assert one(case["record"]).session == case["id"]

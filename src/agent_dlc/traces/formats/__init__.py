@@ -209,16 +209,18 @@ def _is_log_line(value: Json) -> bool:
 def _check(session: Session) -> None:
     if len(session.steps) > SESSION_STEPS.value:
         raise InputError(SESSION_STEPS.refusal)
-    # These go into columns of the store, where one that does not fit would fail the whole batch.
-    numbers = {"trial": session.trial, **(asdict(session.usage) if session.usage else {})}
-    for name, value in numbers.items():
+    # These go into columns of the store, where one that does not fit would fail the whole batch. It is left out.
+    if session.trial is not None and not abs(session.trial) < _LARGEST:
+        session.trial = None
+    for name, value in asdict(session.usage).items() if session.usage else ():
         if isinstance(value, int | float) and not abs(value) < _LARGEST:
-            raise InputError(f"`{name}` is out of range")
-    for time in filter(None, (session.started, session.ended)):
+            setattr(session.usage, name, None)
+    for name in ("started", "ended"):
         try:
-            time.astimezone(UTC)
+            if time := getattr(session, name):
+                time.astimezone(UTC)
         except OverflowError:
-            raise InputError("a time is out of range") from None
+            setattr(session, name, None)
     if not session.steps:
         if not (session.missing or session.outcome or session.usage or session.ended_by):
             raise InputError("the session has no steps")

@@ -30,10 +30,23 @@ def read(record: Json) -> list[Session] | None:
         if not isinstance(messages, list) or not all(isinstance(one, dict) for one in messages):
             return None
     others = {key: value for key, value in record.items() if key not in _NO_CALLS and value is not messages}
-    if others and isinstance(messages, list):
-        reply = _reply(others.get("response", others))
-        messages = messages if messages[-len(reply) :] == reply else messages + reply
-    return [mark_calls_in_text(read_messages(messages, record, others))]
+    if not (others and isinstance(messages, list)):
+        return [mark_calls_in_text(read_messages(messages, record, others))]
+    reply = _reply(others.get("response", others))
+    request = messages[: -len(reply)] if reply and messages[-len(reply) :] == reply else messages
+    session = read_messages(request + reply, record, others)
+    if session.usage is None:
+        session.usage = _usage_of(others.get("response"), request)
+    return [mark_calls_in_text(session)]
+
+
+def _usage_of(response: Any, request: list[Any]) -> Usage | None:
+    """A response counts one model call. That is the whole run's usage only if the request holds no earlier reply."""
+    match response:
+        case {"usage": dict(used)} | {"usageMetadata": dict(used)} | {"usage_metadata": dict(used)}:
+            if all(_role(message.get("role")) != "assistant" for message in as_chat(request)):
+                return usage_from({"model": response.get("model") or response.get("modelVersion")} | used)
+    return None
 
 
 def read_log(entries: list[Json]) -> list[Session]:
@@ -205,6 +218,39 @@ class _Chat:
         if len(steps) == 1:
             return self._waiting.pop(key)[0]
         return steps.pop(next((at for at, step in enumerate(steps) if step.name == result.name), 0))
+
+
+class _FirstReading(_Chat):
+    """Only the fields and the signs of failure that the first release knew."""
+
+    _FIELDS = frozenset({"role", "content", "tool_calls", "function_call", "refusal", "tool_call_id", "id", "name"})
+
+    def add(self, message: Any, number: int) -> None:
+        known = {key: message[key] for key in message.keys() & (self._FIELDS | _OTHER_CALLS | {"error", "is_error"})}
+        super().add(known | ({"status": "error"} if message.get("status") == "error" else {}), number)
+
+    def _answer(self, result: ToolResult, status: Any = None) -> None:
+        if (step := self._take(result)) is None:
+            self.lost_calls = True
+            if not result.name:
+                return
+            self.steps.append(step := issued(result.name, None))
+        step.result = result.value
+        failed = result.failed or (
+            result.failed is None and isinstance(step.result, str) and step.result[:5] == "Error"
+        )
+        step.unconfirmed = not failed
+
+
+def first_reading(messages: list[Json]) -> tuple[list[Step], bool]:
+    """The steps as the first release read them, and whether it saw that calls were lost. Some ids are their hash."""
+    chat = _FirstReading()
+    for number, message in enumerate(messages):
+        chat.add(message, number)
+    for step in chat.steps:
+        if step.unconfirmed:
+            step.status, step.unconfirmed = "ok", False
+    return chat.steps, chat.lost_calls
 
 
 def _role(written: Any) -> Any:

@@ -2,11 +2,15 @@
 
 from msgspec.structs import replace
 
+from agent_dlc.errors import InputError
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.traces.calls import settle
-from agent_dlc.traces.formats.chat import mark_calls_in_text, read_messages
-from agent_dlc.traces.session import HASHED_ID, Session
-from agent_dlc.traces.values import Json
+from agent_dlc.traces.formats.chat import first_reading, mark_calls_in_text, read_messages
+from agent_dlc.traces.session import HASHED_ID, Evidence, Session, Step, Usage
+from agent_dlc.traces.values import Json, convert
+
+_PLAIN = frozenset({"role", "content", "tool_calls", "function_call", "tool_call_id", "name"})
+_USAGE = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 
 
 def read(record: Json) -> list[Session] | None:
@@ -18,20 +22,38 @@ def read(record: Json) -> list[Session] | None:
     session = read_messages(record["traj"], fields)
     if session.session == HASHED_ID:
         # Task and trial repeat from one agent to the next. The session is half the size of its record to hash.
-        session.session += content_hash(_as_first_read(session))
+        session.session += content_hash(_as_first_read(session, record))
     # The benchmark ends a run as soon as this call has run, and may not log its result.
     if session.steps and (last := session.steps[-1]).unconfirmed and last.name == "transfer_to_human_agents":
         settle(last, None)
     return [mark_calls_in_text(session)]
 
 
-def _as_first_read(session: Session) -> Session:
-    """Ids are hashes of the session as the first release read it, when a call with no result was `ok`."""
-    steps = [
-        replace(step, status="ok", unconfirmed=False) if step.unconfirmed or step.status == "blocked" else step
-        for step in session.steps
-    ]
-    return replace(session, steps=steps)
+def _as_first_read(session: Session, record: Json) -> Session:
+    """Ids are hashes of the session as the first release read it, so that no correction of a reader changes one."""
+    messages = record["traj"]
+    # Most runs read the same today, and are not read twice.
+    if not (session.missing or session.usage) and all(map(_is_plain, messages)) and all(map(_is_same, session.steps)):
+        return session
+    try:
+        steps, lost_calls = first_reading(messages)
+        missing = convert(record.get("missing") or [], list[Evidence])
+        if isinstance(used := record.get("usage"), dict):
+            used = {ours: used[alias] for alias, ours in _USAGE.items() if alias in used} | used
+        usage = None if used is None else convert(used, Usage)
+    except InputError:  # The first release refused it, so it has no earlier id.
+        return session
+    if lost_calls and "tools" not in missing:
+        missing = [*missing, "tools"]
+    return replace(session, steps=steps, missing=missing, usage=usage)
+
+
+def _is_plain(message: Json) -> bool:
+    return _PLAIN.issuperset(message) and not isinstance(message.get("content"), list | dict)
+
+
+def _is_same(step: Step) -> bool:
+    return step.status == "ok" or (step.failed and str(step.result).startswith("Error"))
 
 
 def outcome(result: Json) -> Json:

@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from agent_dlc.errors import InputError
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.traces.formats.chat import session_of
 from agent_dlc.traces.formats.tau import outcome
-from agent_dlc.traces.session import NOT_RUN, Session
+from agent_dlc.traces.session import HASHED_ID, NOT_RUN, Session
 from agent_dlc.traces.values import Json, convert, zoned
 
 _ENDINGS = {
@@ -56,6 +57,7 @@ def read(record: Json) -> list[Session] | None:
         if message.is_agents or (message.role != "tool" and (raw.get("content") or not raw.get("tool_calls")))
     ]
     reason = convert(record.get("termination_reason") or "", str, "termination_reason")
+    usage = _usage(typed) | {"cost": record.get("agent_cost")}
     fields = {
         "session": record.get("id"),
         "example": record.get("task_id"),
@@ -65,9 +67,14 @@ def read(record: Json) -> list[Session] | None:
         "ended_by": _ENDINGS.get(reason, reason or None),
         "fault": reason if reason in _ENDINGS else None,
         "outcome": outcome(convert(record.get("reward_info") or {}, Json, "reward_info")),
-        "usage": _usage(typed) | {"cost": record.get("agent_cost")},
+        "usage": usage,
         "messages": kept,
     }
+    if fields["session"] in (None, ""):
+        # The first release hashed the sum of the recorded tokens, even where some replies had none.
+        counted = _usage([one for one in typed if one.usage])
+        tokens = {key: value for key, value in counted.items() if key.endswith("_tokens")}
+        fields["session"] = HASHED_ID + content_hash(fields | {"usage": usage | tokens})
     return [session_of(kept, fields)]
 
 
