@@ -64,6 +64,7 @@ class Budget(Stepwise):
     """Fails when the run used more."""
 
     key = "budget"
+    revision = 3
     tokens: NonNegativeInt | None = None
     """Input and output together, with cached and reasoning tokens."""
     cost: NonNegativeFloat | None = None

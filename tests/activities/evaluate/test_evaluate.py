@@ -94,6 +94,11 @@ def test_an_unreadable_record_is_named_and_never_green(evaluate):
     assert (ran.code, ran.json["runs"], "runs.jsonl:2" in ran.json["unreadable"][0]) == (3, 1, True)
 
 
+def test_the_example_1_point_0_in_a_table_is_the_example_1(evaluate):
+    Path("o.csv").write_text("example,reward\n1.0,1\n")
+    assert evaluate([{"example": 1, "steps": [says()]}], "--outcomes", "o.csv").json["criteria"]["solved"]["pass"] == 1
+
+
 def test_outcomes_join_by_example_and_trial(evaluate):
     Path("o.csv").write_text("Example;Trial;Reward\n007;0;1\n007;1,0;0\n")
     records = [{"example": "007", "trial": trial, "steps": [says()]} for trial in range(3)]

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from agent_dlc.activities.feedback.promotion import _recording
 from agent_dlc.errors import InputError
 from agent_dlc.render.markdown import to_markdown
 from agent_dlc.render.session import session_report
 from agent_dlc.runtime.project import Project
 from agent_dlc.traces import Session, Step
+from agent_dlc.traces.calls import issued
 
 STANDARD = """\
 name: shop
@@ -201,3 +203,8 @@ def test_a_long_session_still_shows_its_offending_step():
     assert "**call2500()**" in text
     assert "2,493 steps not shown" in text
     assert text.count("\n") < 30
+
+
+def test_an_unconfirmed_call_is_not_replayed():
+    steps = [Step("tool", name="look", result="found"), issued("wipe", {})]
+    assert [call.tool for call in _recording(Session(steps=steps)).calls] == ["look"]

@@ -25,6 +25,7 @@ from agent_dlc.activities.observe.scoring import (
 )
 from agent_dlc.activities.observe.totals import Totals
 from agent_dlc.checks import Scorers
+from agent_dlc.checks.base import error
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
@@ -116,6 +117,8 @@ class BatchWriter:
             save_results(con, late)
             sessions.save_revisions(con, new, assembled=bool(assembly))
             self.save(con, scored, built.gone)
+            if assembly:
+                self._retract_passes(con, batch.held)
             lifted = set(batch.lifted) - {held.id for held in batch.held}
             remove_from_quarantine(con, self.standard, [*built.gone, *(one.session.session for one in scored)], lifted)
             held = quarantine(con, self.standard, batch.held)
@@ -140,6 +143,24 @@ class BatchWriter:
         reopen(con, self.standard, grown | find_leads(con, self.scorers.standard, self.run, scored, gone))
         due = [one for one in triggers(self.scorers, scored) if (one.kind, one.criterion, one.session) not in alerted]
         alerts.raise_alerts(con, self.standard, due)
+
+    def _retract_passes(self, con: Connection, held: Sequence[Held]) -> None:
+        """A stored session whose spans can no longer be scored keeps its failures, but not its passes."""
+        reasons = {one.item.session: one.item.reason for one in held if one.item.session}
+        stored = sessions.load_all_observed(con, self.standard, list(reasons)) if reasons else []
+        doubted, alerted = [], set[tuple[str, str, str]]()
+        for old in stored:
+            if all(verdict.status != "pass" for verdict in old.verdicts.values()):
+                continue
+            new = score(self.scorers, Revision(old.session, old.revision, ""))
+            new.weight = old.weight
+            new.verdicts |= {one.id: old.verdicts[one.id] for one in self.scorers.judged if one.id in old.verdicts}
+            doubt = error(reasons[old.session.session])
+            new.verdicts |= {name: doubt for name, verdict in new.verdicts.items() if verdict.status == "pass"}
+            doubted.append(new)
+            known = replace(new, verdicts=new.verdicts | old.verdicts)
+            alerted |= {(one.kind, one.criterion, old.session.session) for one in triggers(self.scorers, [known])}
+        self.save(con, doubted, alerted=alerted)
 
     def _score(self, revision: Revision, batch: Batch) -> Observed:
         if (ready := batch.scored.get(revision.session.session)) and ready.session == revision.session:
