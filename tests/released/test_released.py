@@ -89,6 +89,7 @@ def test_a_late_span_joins_its_stored_spans(dlc, stored):
     assert calls == ["search", "note", "delete_account"]
 
 
+@pytest.mark.parametrize("stored", [KEPT[0].with_stem("format-9-judged")], indirect=True, ids=["first release"])
 def test_its_spans_are_stale_until_they_are_read_again(dlc, stored):
     earlier = "SELECT session FROM observed JOIN sessions USING (session, revision) WHERE assembled AND reader = 1"
     ids = ("SELECT session FROM observed ORDER BY 1", "SELECT id FROM findings ORDER BY 1")
