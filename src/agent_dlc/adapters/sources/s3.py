@@ -50,8 +50,8 @@ class Partition(NamedTuple):
     def skip_to(self, since: datetime | None, until: datetime | None) -> str:
         """The key after which to go on listing: past this day, or past its month if no day of that is wanted."""
         first = self.start.replace(day=1)
-        # Days named `day=9` come after `day=10`, so a later key of the month may be an earlier day.
-        earliest = first if "day=" in self.folder else self.start
+        # `day=9` comes after `day=10`, so unless a leading zero shows padding, a later key may be an earlier day.
+        earliest = first if "day=" in self.folder and self.start.day >= 10 else self.start
         unwanted = (since and (first + 31 * DAY).replace(day=1) <= since) or (until and earliest >= until)
         return (self.month_folder if unwanted else self.folder) + _LAST
 
