@@ -17,17 +17,21 @@ from contextlib import closing
 from pathlib import Path
 
 from agent_dlc.activities.observe.alerts import deliver, drift_message
+from agent_dlc.activities.observe.assemble import assemble_sessions
 from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.batches import RECORDS_A_BATCH, Batch
 from agent_dlc.activities.observe.drift import detect
 from agent_dlc.activities.observe.drift.result import Drift
+from agent_dlc.activities.observe.ingest import ingest_source
+from agent_dlc.activities.observe.judge import judge_sample
 from agent_dlc.activities.observe.observation import Observation, conclude
 from agent_dlc.activities.observe.pending import assemble_pending
 from agent_dlc.activities.observe.quality import inspect_run
 from agent_dlc.activities.observe.reading import begin_watch, count_watched, end_watch, read_source
 from agent_dlc.activities.observe.rescoring import rescore_stored
 from agent_dlc.activities.observe.results import read_results
-from agent_dlc.activities.observe.sampling import judge_sample
+from agent_dlc.activities.observe.run import Run
+from agent_dlc.activities.observe.score import add_outcomes, score_sessions
 from agent_dlc.adapters.notifiers.metrics import put_rates
 from agent_dlc.adapters.sources import Source, Window, open_source
 from agent_dlc.errors import InputError, ServiceError
@@ -59,16 +63,13 @@ def observe(
     """
     reads = bool(sources or since or until) or not (outcomes or rescore)
     window = checked_window(project, sources, since, until, sample, reads=reads)
-    writer = BatchWriter(project, project.scorers(folder))
+    run = Run(project, folder, window)
+    writer = run.writer
     results = read_results(outcomes) if outcomes else []
     opened = _open(project, sources) if reads else {}
 
-    for at in range(0, len(results), RECORDS_A_BATCH):
-        with writer.lock():
-            writer.add(Batch(results=results[at : at + RECORDS_A_BATCH], insist=True))
-    _read(writer, opened.values(), window)
-    if rescore:
-        rescore_stored(writer)
+    add_outcomes(run, results)
+    _read(run, opened.values(), rescore=rescore)
     if full_run := reads and window.is_open:
         count_watched(writer)
     judge_sample(writer, sample)
@@ -90,9 +91,10 @@ def observe(
 def watch(project: Project, folder: Path, sources: Sequence[str] = ()) -> Observation:
     """Reads what is new, and alerts on hard constraints and stop conditions. The next full run counts what it read."""
     window = checked_window(project, sources, None, None, 1)
-    writer, opened = BatchWriter(project, project.scorers(folder)), _open(project, sources)
+    run, opened = Run(project, folder, window, watching=True), _open(project, sources)
+    writer = run.writer
     begin_watch(writer)
-    _read(writer, opened.values(), window)
+    _read(run, opened.values())
     end_watch(writer)
     observation = conclude(writer, window, watching=True)
     deliver(project, writer.standard)
@@ -110,11 +112,12 @@ def watch(project: Project, folder: Path, sources: Sequence[str] = ()) -> Observ
     return observation
 
 
-def _read(writer: BatchWriter, sources: Iterable[Source], window: Window) -> None:
-    with closing(writer.workers):
+def _read(run: Run, sources: Iterable[Source], *, rescore: bool = False) -> None:
+    with closing(run):
         for source in sources:
-            read_source(writer, source, window)
-        assemble_pending(writer)
+            ingest_source(run, source)
+        assemble_sessions(run)
+        score_sessions(run, rescore=rescore)
 
 
 def _drifts(project: Project, writer: BatchWriter) -> list[tuple[Drift, str]]:

@@ -9,8 +9,8 @@ from agent_dlc.activities.observe.alerts import new_drifts, new_stops, notices_o
 from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.batches import Records
 from agent_dlc.activities.observe.drift.result import Drift
+from agent_dlc.activities.observe.judge import tally
 from agent_dlc.activities.observe.quality import Gap
-from agent_dlc.activities.observe.sampling import tally
 from agent_dlc.adapters.sources import ReadFailure, Window
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.stats import Tally
