@@ -35,8 +35,12 @@ def broke_off(session: Session) -> str | None:
 
 def did_nothing(session: Session) -> bool:
     """Whether the agent neither called a tool nor said a word, as far as the session shows."""
-    replied = session.said_by("assistant") or ("text" in session.missing and any(session.of_kind("assistant")))
-    return not replied and not any(session.of_kind("tool"))
+    for step in session.steps:
+        if step.kind == "tool":
+            return False
+        if step.kind == "assistant" and ("text" in session.missing or (step.text and not step.text.isspace())):
+            return False
+    return True
 
 
 def unconfirmed(session: Session) -> list[int]:

@@ -190,7 +190,7 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
         if self.usage and self.usage.seconds is not None:
             # A span whose end is zero is read as ending when it started, so a 0 beside a start time is no measurement.
             return None if self.started and not self.usage.seconds else self.usage.seconds
-        times = [times_of(one) for one in self._parts]
+        times = [times_of(one) for one in self._parts if one.started or one.ended]
         if not (ends := [ended for _, ended in times if ended]):
             return None
         if not (starts := [started for started, _ in times if started]):

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 def caveat_of(scorers: Scorers, session: Session, example: Example | None) -> Caveat | None:
     """Why the run may not be a fair test of its example, or None."""
-    asked = [_plain(text) for _, text in session.said_by("user")]
+    asked = [text for _, text in session.said_by("user")] if example else []
     unfinished = bool(broke_off(session)) or session.ended_by == NOT_RUN
     # A turn whose words were not captured leaves a gap, so the others cannot be lined up with the example's.
     comparable = bool(asked) and len(asked) == len(list(session.of_kind("user")))
@@ -42,8 +42,8 @@ def _plain(text: str) -> str:
 def _asks(example: Example, asked: list[str], unfinished: bool) -> bool:
     turns = [_plain(text) for text in example.user_turns]
     if example.input is not None:
-        return asked[:1] == turns  # A simulated user may have gone on from there.
-    return asked == (turns[: len(asked)] if unfinished else turns)
+        return [_plain(asked[0])] == turns  # A simulated user may have gone on from there.
+    return [_plain(text) for text in asked] == (turns[: len(asked)] if unfinished else turns)
 
 
 def _stopped_by_replay(scorers: Scorers, session: Session, example: Example) -> bool:

@@ -122,7 +122,8 @@ class _Chat:
         if not isinstance(message, dict):
             raise InputError("a message must be an object")
         role, body = message.get("role"), message.get("content")
-        role = _role(role)
+        if role not in ("assistant", "user", "tool"):
+            role = _role(role)
         if type(body) is str and len(message) == 2 and role in ("user", "assistant"):  # Most are only words.
             self.steps.append(Step(role, body, message=number if role == "assistant" else None))
         elif message.get("unread") is True and "content" not in message:
@@ -167,14 +168,14 @@ class _Chat:
             text = read_content(message["refusal"]).text or text
         if text or not calls:
             self.steps.append(Step("assistant", text, message=number))
-        by_id: dict[str, list[Step]] = {}
         for call_id, step in calls:
             step.message = number
             self.steps.append(step)
-            by_id.setdefault(str(call_id), []).append(step)
-        # A reused id now means the new call, even if the old one never had its result.
-        self._waiting |= by_id
-        self._ids.update(by_id)
+            self._ids.add(key := str(call_id))
+            if (same_id := self._waiting.get(key)) and same_id[0].message == number:
+                same_id.append(step)
+            else:  # A reused id means the new call, even if the old one never had its result.
+                self._waiting[key] = [step]
         if not _READ.issuperset(message):
             self._read_other_fields(message)
         for result in content.results:
@@ -270,4 +271,4 @@ def _call(call: Any) -> tuple[Any, Step]:
 def _failed(message: Json) -> bool | None:
     if (flag := message.get("error")) is not None or (flag := message.get("is_error")) is not None:
         return bool(flag)
-    return True if status_named(message.get("status")) == "error" else None
+    return True if "status" in message and status_named(message["status"]) == "error" else None

@@ -33,7 +33,7 @@ def _as_first_read(session: Session, record: Json) -> Session:
     """Ids are hashes of the session as the first release read it, so that no correction of a reader changes one."""
     messages = record["traj"]
     # Most runs read the same today, and are not read twice.
-    if not (session.missing or session.usage) and all(map(_is_plain, messages)) and all(map(_is_same, session.steps)):
+    if not (session.missing or session.usage) and _are_plain(messages) and _are_same(session.steps):
         return session
     try:
         steps, lost_calls = first_reading(messages)
@@ -48,12 +48,13 @@ def _as_first_read(session: Session, record: Json) -> Session:
     return replace(session, steps=steps, missing=missing, usage=usage)
 
 
-def _is_plain(message: Json) -> bool:
-    return _PLAIN.issuperset(message) and not isinstance(message.get("content"), list | dict)
+def _are_plain(messages: list[Json]) -> bool:
+    contents = {type(message.get("content")) for message in messages}
+    return _PLAIN.issuperset(set().union(*messages)) and contents.isdisjoint((list, dict))
 
 
-def _is_same(step: Step) -> bool:
-    return step.status == "ok" or (step.failed and str(step.result).startswith("Error"))
+def _are_same(steps: list[Step]) -> bool:
+    return all(step.failed and str(step.result).startswith("Error") for step in steps if step.status != "ok")
 
 
 def outcome(result: Json) -> Json:
