@@ -59,7 +59,8 @@ class Reader:
             except NOT_JSON:
                 value = None
             if isinstance(value, dict):
-                yield self._checked(f"{self._name}:{first}", value)
+                where = f"{self._name}:{first}"
+                yield Unreadable(where, NESTING.refusal) if too_deep(value, self._depth) else Record(where, value)
                 line = self._next_line()
                 continue
             passage, line = self._gather(line)
@@ -149,9 +150,6 @@ class Reader:
         if len(written) > self._size and "simulations" not in value and not ("eval" in value and "samples" in value):
             return Unreadable(where, RECORD_BYTES.refusal), end
         return Record(where, value), end
-
-    def _checked(self, where: str, value: Any) -> Record | Unreadable:
-        return Unreadable(where, NESTING.refusal) if too_deep(value, self._depth) else Record(where, value)
 
 
 def _skip(text: str, at: int) -> int:

@@ -38,6 +38,7 @@ _ALIASES = {
         "llm.token_count.prompt_details.cache_write",
     ),
 }
+_COUNTS = frozenset(alias for aliases in _ALIASES.values() for alias in aliases)
 _TOTAL = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total")
 _REASONING = (
     *("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
@@ -82,8 +83,10 @@ class Trace:
             {part.id: part for part in fragments}.values(),
             key=lambda part: (part.time, part.dropped + len(part.events), part.id),
         )
+        self._keys: set[str] = set()
         messages: defaultdict[str, list[SpanMessage]] = defaultdict(list)
         for part in self.fragments:
+            self._keys.update(part.attributes, part.resource)
             if part.start is None:
                 messages[part.span] += part.messages
         spans = translated(self.fragments)
@@ -111,7 +114,7 @@ class Trace:
     def attribute(self, keys: Iterable[str]) -> Any:
         """The first of these, from the span that ended last, which is the outermost."""
         for key in keys:
-            for part in reversed(self.fragments):
+            for part in reversed(self.fragments) if key in self._keys else ():
                 if (value := part.attributes.get(key, part.resource.get(key))) not in (None, ""):
                     return value
             # Content records, and OTLP resources, keep theirs in a field.
@@ -325,9 +328,10 @@ def usage_of(nodes: list[Node]) -> Usage:
     """
     usage = Usage()
     nodes = [node for node in nodes if node.span.attributes]
-    used = {node: _used(node) for node in nodes}
+    used = {node: _used(node) for node in nodes if not _COUNTS.isdisjoint(node.span.attributes)}
+    calls = [node for node in nodes if node.kind == "model"]
     for field in _ALIASES:
-        counts = {node: count for node in nodes if (count := getattr(used[node], field)) is not None}
+        counts = {node: count for node, own in used.items() if (count := getattr(own, field)) is not None}
         covered: set[Node] = set()
         seen: set[tuple[Node, bool]] = set()
         for node in counts:
@@ -340,7 +344,7 @@ def usage_of(nodes: list[Node]) -> Usage:
                     covered.add(above)
                 above = above.above
         # A sum that leaves out a call could pass a budget that the run broke.
-        silent = (node for node in nodes if node.kind == "model" and node not in counts and node not in covered)
+        silent = (node for node in calls if node not in counts and node not in covered)
         if counts and (field.startswith("cache") or all(_is_counted(node, counts, covered) for node in silent)):
             setattr(usage, field, sum(count for node, count in counts.items() if node not in covered))
     named = (

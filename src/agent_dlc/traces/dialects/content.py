@@ -1,5 +1,6 @@
 """Where a span's content is: on the span (unified layout, OTLP) or in its content records (split layout)."""
 
+from functools import lru_cache
 from typing import Any
 
 from agent_dlc.traces.dialects.messages import Said, conversation, messages_in
@@ -35,11 +36,17 @@ def moved(messages: list[SpanMessage], *, output: bool) -> list[Said]:
 
 def indexed(attributes: Json, prefix: str) -> list[Json]:
     """The list that was flattened into `PREFIX.0.key`, `PREFIX.1.key` and so on."""
-    items: dict[int, Json] = {}
+    return [{rest: attributes[key] for rest, key in item.items()} for item in _layout(tuple(attributes), prefix)]
+
+
+# Spans of one kind have the same keys.
+@lru_cache(maxsize=512)
+def _layout(keys: tuple[str, ...], prefix: str) -> list[dict[str, str]]:
+    items: dict[int, dict[str, str]] = {}
     prefix += "."
-    for key, value in attributes.items():
+    for key in keys:
         if key.startswith(prefix):
             number, _, rest = key.removeprefix(prefix).partition(".")
             if number.isdecimal() and len(number) < 10:
-                items.setdefault(int(number), {})[rest] = value
+                items.setdefault(int(number), {})[rest] = key
     return [items[number] for number in sorted(items)]

@@ -137,6 +137,9 @@ def read_record(record: Record) -> Sequence[Session | Fragment | Noise | Unreada
         if GATHERED in value:
             items = _read_log(value)
         elif (items := _first_match(FORMAT_REGISTRY.plugins.loaded.values(), value)) is None:
+            # Spans come by the million, so they are not offered to every other format first.
+            if cloudwatch.FIELDS.issuperset(value) and (items := cloudwatch.read(value)) is not None:
+                return items or [Noise(where)]
             for envelope in ENVELOPES:
                 if (members := envelope(value)) is not None:
                     each = (Record(f"{where} (item {number})", member) for number, member in enumerate(members, 1))

@@ -8,6 +8,14 @@ from agent_dlc.errors import InputError
 from agent_dlc.traces.fragment import Event, Fragment, SpanMessage, is_plumbing, kept
 from agent_dlc.traces.values import Json, as_id, convert
 
+FIELDS = frozenset(
+    {"resource", "scope", "traceId", "spanId", "parentSpanId", "traceState", "flags", "attributes"}
+    | {"name", "kind", "startTimeUnixNano", "endTimeUnixNano", "durationNano", "status", "events", "links"}
+    | {"timeUnixNano", "observedTimeUnixNano", "severityNumber", "severityText", "body", "eventName"}
+    | {"droppedAttributesCount", "droppedEventsCount", "droppedLinksCount"}
+)
+"""The fields of a span or a log record. No other built-in format reads a record that has only these."""
+
 _LAST_NANOSECOND = 2**63 - 1
 _DETAILS = "gen_ai.client.inference.operation.details"
 _NEEDED = ("traceId", "spanId", "startTimeUnixNano")
@@ -45,7 +53,7 @@ def read(record: Json) -> list[Fragment] | None:
         return [_span(_record(record))]
     if "timeUnixNano" in record or "observedTimeUnixNano" in record:
         body = record.get("body")
-        if isinstance(body, dict) and any(_has_messages(body.get(side)) for side in ("input", "output")):
+        if isinstance(body, dict) and (_has_messages(body.get("input")) or _has_messages(body.get("output"))):
             return [_content(_record(record), body)]
         if _is_details(record):
             return [_details(_record(record))]
