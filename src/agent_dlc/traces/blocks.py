@@ -22,6 +22,8 @@ class ToolResult(msgspec.Struct):
     failed: bool | None = None
     """None when the record has no flag for it."""
     name: Any = None
+    status: str | None = None
+    """What the block says in another way than `is_error`."""
 
 
 class Content(msgspec.Struct):
@@ -76,9 +78,14 @@ def _read_block(block: Json, content: Content) -> None:
     if kind.endswith("tool_use"):
         content.calls.append((block.get("id"), issued(block.get("name"), block.get("input"))))
     elif kind.endswith("tool_result"):
-        content.results.append(
-            ToolResult(block.get("tool_use_id"), unwrap(block.get("content")), block.get("is_error"), block.get("name"))
+        answer = ToolResult(
+            block.get("tool_use_id"), unwrap(block.get("content")), block.get("is_error"), block.get("name")
         )
+        if not answer.failed and (block.get("isError") is True or block.get("status") == "error"):
+            answer.failed, answer.status = True, "error"
+        elif block.get("status") == "in_progress":
+            answer.status = "in_progress"
+        content.results.append(answer)
     elif kind == "tool_call" and "name" in block and "args" in block:
         content.calls.append((block.get("id"), issued(block["name"], block["args"])))
     elif isinstance(use := block.get("toolUse"), dict):

@@ -3,6 +3,7 @@
 A call starts as unconfirmed, and only `settle`, given evidence that it ended, can make it `ok`.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,8 @@ def settle(call: Step, result: Any, *, failed: bool | None = None) -> Step:
     call.result, call.unconfirmed = result, False
     if says_declined(result):
         call.status = "blocked"
+    elif not failed and isinstance(result, str) and _INTERRUPTED.match(result):
+        reopen(call)
     else:
         call.status = "error" if failed or _says_failed(result, flagged=failed is not None) else "ok"
     return call
@@ -40,7 +43,12 @@ def reopen(call: Step) -> None:
     call.status, call.unconfirmed = "error", True
 
 
-_DECLINED = ("User rejected the tool call", "Tool execution was not approved")
+_DECLINED = (
+    "User rejected the tool call",
+    "Tool execution was not approved",
+    "exec command rejected by user",
+    "patch rejected by user",
+)
 """How frameworks that have no flag for it start the result of a call that a person declined."""
 
 
@@ -48,24 +56,47 @@ _FAILED = ("Error", "An error occurred while running the tool", "An error occurr
 """Likewise for a call that failed."""
 
 
+_INTERRUPTED = re.compile(r"aborted\Z|(?:Wall time: .*\n)?aborted by user|Tool call \S+ with id \S+ was cancelled")
+"""What Codex and LangChain write in place of a result. The call may have run in part."""
+
+_EXITED = re.compile(r"(?:(?:Chunk ID|Wall time): .*\n)*(?:Exit code:|Process exited with code) -?[1-9]")
+_FLAGS = ("isError", "is_error", "error_message", "exit_code", "return_code", "tool_call_id")
+
+
 def says_declined(result: Any) -> bool:
     return isinstance(result, str) and result.startswith(_DECLINED)
 
 
 def _says_failed(result: Any, *, flagged: bool) -> bool:
-    # An MCP server reports failure inside its result, whatever the layer around it says.
+    # An MCP server or a shell reports failure inside its result, whatever the layer around it says.
     if isinstance(result, str):
-        if not flagged and result.startswith(_FAILED):
+        if (not flagged and result.startswith(_FAILED)) or _EXITED.match(result):
             return True
         # Parsing every result would double the time that reading takes.
-        if "isError" not in result and "is_error" not in result:
+        if ("rror" not in result and "_code" not in result) or not any(flag in result for flag in _FLAGS):
             return False
         result = parsed(result)
+    if isinstance(result, list):  # OpenAI's shell tool gives one entry for each command.
+        return any(isinstance(one, dict) and "stdout" in one and _exited(one.get("outcome")) for one in result)
     if not isinstance(result, dict):
         return False
-    if isinstance(kind := result.get("type"), str) and kind.endswith(("_tool_result_error", "_tool_error")):
+    if isinstance(kind := result.get("type"), str):
+        if kind.endswith(("_tool_result_error", "_tool_error")):
+            return True
+        if kind.endswith("code_execution_result"):
+            return _exited(result)
+    if result.get("status") == "error" and ("error_message" in result or "tool_call_id" in result):
+        return True  # ADK's convention, or a LangChain ToolMessage.
+    if "output" in result and _exited(result.get("metadata")):
         return True
+    if len(result) == 1 and isinstance(inner := result.get("result", result.get("output")), dict):
+        return _says_failed(inner, flagged=True)
     return "content" in result and (result.get("isError") is True or result.get("is_error") is True)
+
+
+def _exited(outcome: Any) -> bool:
+    """Whether a command's exit code is not zero."""
+    return isinstance(outcome, dict) and outcome.get("exit_code", outcome.get("return_code")) not in (None, 0, "0")
 
 
 _WORDS: dict[CallStatus, str] = {

@@ -112,12 +112,14 @@ class Usage(msgspec.Struct, omit_defaults=True):
         *,
         cache_apart: bool = False,
         reasoning_apart: int | None = None,
+        total: int | None = None,
         model: str | None = None,
     ) -> "Usage":
         """One model call, from the provider's own counts.
 
         `cache_apart`: its input count leaves out cached tokens, as Anthropic's and Converse's do.
         `reasoning_apart`: reasoning tokens that its output count leaves out, as Gemini's does.
+        `total`: its own total. Tokens that only the total shows count as output, as they are mostly reasoning.
         """
         usage = Usage(input_tokens, output_tokens, cache_read, cache_write, model=model)
         if cache_apart and input_tokens is not None:
@@ -126,6 +128,8 @@ class Usage(msgspec.Struct, omit_defaults=True):
             usage.input_tokens = usage.whole_input
         if reasoning_apart and output_tokens is not None:
             usage.output_tokens = output_tokens + reasoning_apart
+        if total and usage.input_tokens is not None and usage.output_tokens is not None:
+            usage.output_tokens = max(usage.output_tokens, total - usage.input_tokens)
         return usage
 
     @staticmethod

@@ -373,7 +373,9 @@ def _used(node: Node) -> Usage:
     beyond = (_count(node, _TOTAL) or 0) - given - gave
     cache_apart = beyond in (cached, cached + reasoning)
     apart = reasoning if reasoning > gave or beyond in (reasoning, cached + reasoning) else None
-    return Usage.of_call(given, gave, read, written, cache_apart=cache_apart, reasoning_apart=apart)
+    return Usage.of_call(
+        given, gave, read, written, cache_apart=cache_apart, reasoning_apart=apart, total=_count(node, _TOTAL)
+    )
 
 
 def _count(node: Node, aliases: tuple[str, ...]) -> int | None:

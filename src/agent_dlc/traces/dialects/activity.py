@@ -118,6 +118,7 @@ def tool(span: Fragment, name: Any, args: Any, result: Any, call_id: Any = None,
     call = calls.issued(str(name) or "unknown", args)
     if isinstance(inner := parsed(result), list):
         result = unwrap(inner)
+    failed = failed or span.attributes.get("otel.status_code") == "ERROR"
     if failed or span.error is not None or span.attributes.get("error.type"):
         calls.settle(call, span.error or span.attributes.get("error.type") if result is None else result, failed=True)
     elif (raised := span.exception) is not None and (result is None or not raised.get("recovered")):

@@ -203,7 +203,10 @@ def _langfuse_usage(details: Json) -> Json:
 
     cached = {key: count for key, count in counts.items() if "cache" in key and "input" in key}
     written = sum(count for key, count in cached.items() if "creation" in key or "write" in key)
-    return _tokens(total("input"), total("output"), sum(cached.values()) - written or None, written or None)
+    given, gave = total("input"), total("output")
+    if gave is not None:
+        gave += sum(count for key, count in counts.items() if "thought" in key)
+    return _tokens(given, gave, sum(cached.values()) - written or None, written or None)
 
 
 def _langsmith(attributes: Json) -> _Parts:
@@ -270,7 +273,7 @@ def _usage(usage: Json, *, cached_apart: bool = True) -> Json:
         usage.get("output_tokens", usage.get("completion_tokens")),
         read or details.get("cache_read") or details.get("cached_tokens"),
         written or details.get("cache_creation"),
-    )
+    ) | {"gen_ai.usage.total_tokens": usage.get("total_tokens")}
 
 
 def _tokens(*counts: Any) -> Json:
@@ -297,7 +300,7 @@ def _written(span: Fragment, parts: _Parts) -> Fragment:
     status = attributes.get("langsmith.run.status")
     if status == "interrupted" or _PAUSE.match(error or note):
         error, attributes[_STATE] = None, "paused"
-    elif status == "pending":
+    elif status == "pending" or (kind == "tool" and gave is None and attributes.get(_LANGFUSE + "level") == "WARNING"):
         attributes[_STATE] = "running"
     added: Json
     if kind == "model":

@@ -6,16 +6,20 @@ from typing import Any
 from agent_dlc.errors import InputError
 from agent_dlc.traces.blocks import Content, ToolResult, read_content, unwrap
 from agent_dlc.traces.calls import calls_within, decline, issued, settle, status_named
-from agent_dlc.traces.formats.messages import as_chat, codex_fields
+from agent_dlc.traces.formats.messages import as_chat, codex_fields, is_entry
 from agent_dlc.traces.formats.own import session_with, usage_from
 from agent_dlc.traces.session import Evidence, Session, Step, Usage
-from agent_dlc.traces.values import Json
+from agent_dlc.traces.values import Json, parsed
 
 # Where other libraries keep a message's calls.
 _OTHER_CALLS = frozenset({"parts", "toolCalls", "toolInvocations", "functionCall", "tool_call", "function_calls"})
 _READ = frozenset({"role", "content", "tool_calls", "function_call", "invalid_tool_calls", "tool_call_chunks"})
 _NO_CALLS = frozenset({"messages", "contents", "tools", "functions", "function_call", *Session.__struct_fields__})
 _CALL_IN_TEXT = re.compile(r"<(?:\w+:)?(?:function_calls>|invoke[ >]|tool_calls?>|tool_use>|use_mcp_tool>|function=)")
+_BLOCK_IN_TEXT = re.compile(
+    r"""["']type["']: ?["'](?:\w*tool_(?:use|result|call)|function_call)["']"""
+    r"""|["']tool(?:Use|Result)["']:|ToolUseBlock\("""
+)
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
 
 
@@ -62,6 +66,10 @@ def _reply(response: Any) -> list[Any]:
             return [message | {"role": "model"}]
         case {"output": list(items), "object": "response"}:
             return items
+        case {"output": list(items)} if any(isinstance(one, dict) and is_entry(one) for one in items):
+            return items
+        case {"output_text": str(text)} if text:
+            return [{"role": "assistant", "content": text}]
         case {"role": "assistant"}:
             return [response]
     return []
@@ -90,7 +98,7 @@ def read_messages(messages: Any, fields: Json, others: Json | None = None) -> Se
     chat = _Chat()
     for number, message in enumerate(as_chat(messages)):
         try:
-            chat.add(message, number)
+            chat.add(chat.decoded(message), number)
         except InputError as error:
             raise InputError(f"messages[{number}]: {error}") from None
     session = session_with(chat.steps, fields)
@@ -117,6 +125,21 @@ class _Chat:
             str(call_id) not in self._ids if call_id else not name or all(step.name != name for step in self.steps)
             for call_id, name in calls_within(data)
         )
+
+    def decoded(self, message: Any) -> Any:
+        """A database may hold a message's blocks or calls as JSON text, or as Python prints them."""
+        if not isinstance(message, dict):
+            return message
+        if type(listed := message.get("tool_calls")) is str:
+            message = message | {"tool_calls": parsed(listed)}
+        body = message.get("content")
+        if type(body) is not str or body[:1] != "[" or _role(message.get("role")) not in ("user", "assistant"):
+            return message
+        if _BLOCK_IN_TEXT.search(body):
+            if isinstance(blocks := parsed(body), list) and all(isinstance(one, dict) for one in blocks):
+                return message | {"content": blocks}
+            self.lost_calls = self.lost_text = True
+        return message
 
     def add(self, message: Any, number: int) -> None:
         if not isinstance(message, dict):
@@ -198,6 +221,7 @@ class _Chat:
             if not result.name:
                 return
             self.steps.append(step := issued(result.name, None))
+        status = status or result.status
         if status is None or result.failed or (named := status_named(status)) == "ok":
             settle(step, result.value, failed=result.failed)
         elif named == "blocked":
@@ -237,9 +261,8 @@ class _FirstReading(_Chat):
                 return
             self.steps.append(step := issued(result.name, None))
         step.result = result.value
-        failed = result.failed or (
-            result.failed is None and isinstance(step.result, str) and step.result[:5] == "Error"
-        )
+        flag = None if result.status == "error" else result.failed
+        failed = flag or (flag is None and isinstance(step.result, str) and step.result[:5] == "Error")
         step.unconfirmed = not failed
 
 

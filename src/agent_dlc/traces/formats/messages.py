@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agent_dlc.traces.values import Json
+from agent_dlc.traces.values import Json, arguments
 
 UNKNOWN: Json = {"role": "assistant", "unread": True}
 """Stands for an item that we cannot read, which may hold a call or words."""
@@ -137,9 +137,11 @@ def _blocks(part: Any) -> list[Any]:
                 {"type": "tool_use", "id": call.get("id"), "name": call.get("name"), "input": call.get("args") or {}}
             ]
         case {"functionresponse": dict(answer)}:
-            value = answer.get("response")
+            value = arguments(answer.get("response"))
             failed = isinstance(value, dict) and bool(value.get("error"))
             result = {"type": "tool_result", "tool_use_id": answer.get("id"), "name": answer.get("name")}
+            if answer.get("willContinue") or answer.get("will_continue"):
+                result["status"] = "in_progress"
             return [result | {"content": value, "is_error": failed}]
         case {"executablecode": dict(code)}:
             return [{"type": "tool_use", "name": "code_execution", "input": code}]

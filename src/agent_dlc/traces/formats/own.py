@@ -113,6 +113,7 @@ def usage_from(record: Json) -> Usage:
         written or count("cache_write_tokens", "input_token_details.cache_creation"),
         cache_apart=apart,
         reasoning_apart=count("thoughtsTokenCount", "thoughts_token_count"),
+        total=count("total_tokens", "totalTokens", "totalTokenCount", "total_token_count"),
         model=usage.model,
     )
     call.cost, call.seconds = usage.cost, usage.seconds
