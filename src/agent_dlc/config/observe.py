@@ -29,6 +29,12 @@ class SourceSettings(Model):
     """Read only the spans and content records with this `service.name`."""
     overlap_minutes: Annotated[float, Field(ge=0, le=525_600)] = 180
     """How late a record may arrive: this much before the cursor is read again."""
+    watch_overlap_minutes: Annotated[float, Field(ge=0, le=525_600)] = 5
+    """The overlap of `watch` on a log group. Later records are left to the next Observe run."""
+    first_read_days: Annotated[float, Field(gt=0, le=36_500)] = 14
+    """How far back the first read of a log group goes."""
+    requests_per_second: Annotated[int, Field(ge=1, le=1000)] = 4
+    """The most requests that this source makes to CloudWatch Logs in a second."""
 
 
 def _expand_uri(source: Any) -> Any:

@@ -20,8 +20,9 @@ class Nights:
     def __init__(self, uri, **settings):
         self.settings, self.cursor, self.failures = SourceSettings(uri=uri, **settings), {}, []
 
-    def __call__(self, since=None, until=None):
-        items = list(unblocked(open_source(self.settings, Path()).read(Window.of(since, until), dict(self.cursor))))
+    def __call__(self, since=None, until=None, watch=False):
+        window = Window(watch=True) if watch else Window.of(since, until)
+        items = list(unblocked(open_source(self.settings, Path()).read(window, dict(self.cursor))))
         marks = self.cursor | {item.key: item.value for item in items if isinstance(item, Mark)}
         self.cursor = {key: value for key, value in marks.items() if value is not None}
         self.failures = [str(item) for item in items if isinstance(item, ReadFailure)]
@@ -139,3 +140,20 @@ def test_a_role_is_assumed_in_its_region(aws, strict_aws):
     assumed, asked = strict_aws.requests
     assert all(word in assumed.body for word in (b"AssumeRole", b"111122223333", b"ExternalId=e1"))
     assert all(word in asked.headers["Authorization"] for word in ("Credential=ASIA", "/eu-west-1/logs/"))
+
+
+def test_an_archived_object_is_named_once_and_read_when_restored(aws, strict_aws):
+    aws.put_object("traces", "2020/01/01/a", [{"n": 1}])
+    archived = (403, b"<Error><Code>InvalidObjectState</Code><Message>No</Message></Error>")
+    strict_aws.answer = lambda request: archived if request.path.endswith("/01/a") and "?" not in request.path else None
+    night = Nights("s3://traces")
+    night()
+    assert "s3://traces/2020/01/01/a: the object is archived" in night.failures[0]
+    for watch in (False, True):
+        night.cursor["/"] = (datetime.now(UTC) + timedelta(days=2)).isoformat()
+        night(watch=watch)
+        assert night.failures == []
+    strict_aws.answer = lambda request: None
+    night.cursor["/"] = (datetime.now(UTC) + timedelta(days=2)).isoformat()
+    assert night() == [1]
+    assert night() == []

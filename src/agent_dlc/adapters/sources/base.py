@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -26,6 +26,8 @@ class Window:
 
     since: datetime | None = None
     until: datetime | None = None
+    watch: bool = field(default=False, compare=False)
+    """The read is one of `watch`, so a source may leave late records to the next Observe run."""
 
     @classmethod
     def of(cls, since: str | None, until: str | None) -> "Window":

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, ClassVar, NamedTuple
 
@@ -78,7 +79,12 @@ _NOT_RECORDS = ("/", ".md", ".DS_Store", "_$folder$")
 _BUCKET = re.compile(r"[\w.-]{1,255}", re.ASCII)
 # IAM takes nothing beyond Latin-1, and reads `*`, `?` and `${` as patterns.
 _IAM_PREFIX = r"((?![*?]|\$\{)[ -~\xa1-\xff])*"
-_MEANINGS = {"InvalidObjectState": "the object is archived", "NoSuchKey": "the object was deleted"}
+_ARCHIVED = " archived"
+"""Ends the cursor's value for an object that has been reported as archived."""
+_MEANINGS = {
+    "InvalidObjectState": "the object is archived, and will be read once it is restored",
+    "NoSuchKey": "the object was deleted",
+}
 
 Entry = dict[str, Any]
 
@@ -113,20 +119,31 @@ class S3:
         waiting: deque[tuple[Entry, Future[IO[bytes]]]] = deque()
         with ThreadPoolExecutor(PREFETCH) as pool:
             try:
-                for entry in self._entries(window, cursor):
+                for entry in chain(self._entries(window, cursor), self._archived(window, cursor, listed)):
                     listed.add(entry["Key"])
-                    if cursor.get(entry["Key"]) != _state(entry):
+                    state = cursor.get(entry["Key"])
+                    if state != _state(entry) and not (window.watch and state == _state(entry) + _ARCHIVED):
                         waiting.append((entry, pool.submit(self._fetch, entry)))
                     if len(waiting) > PREFETCH:
-                        whole &= yield from self._items(*waiting.popleft(), window)
+                        whole &= yield from self._items(*waiting.popleft(), window, cursor)
             except ServiceError as error:
                 whole = False
                 yield ReadFailure.of(self._uri, error)
             while waiting:
-                whole &= yield from self._items(*waiting.popleft(), window)
+                whole &= yield from self._items(*waiting.popleft(), window, cursor)
         if whole and window.is_open:
             yield Mark(_LISTED, began.isoformat())
             yield from (Mark(key, None) for key in sorted(cursor.keys() - listed))
+
+    def _archived(self, window: Window, cursor: Cursor, listed: set[str]) -> Iterator[Entry]:
+        """Archived objects in folders that the listing skips. A restore does not change an object's date."""
+        for key in sorted(key for key in cursor.keys() - listed if cursor[key].endswith(_ARCHIVED)):
+            if window.watch:
+                listed.add(key)  # Kept in the cursor, for the next Observe run.
+                continue
+            with aws.calling(self._uri):
+                page = self._s3.list_objects_v2(Bucket=self._bucket, Prefix=key, MaxKeys=1)
+            yield from (entry for entry in page.get("Contents", ()) if entry["Key"] == key)
 
     def _entries(self, window: Window, cursor: Cursor) -> Iterator[Entry]:
         """Keys come in order, so a page that ends among unwanted ones lets us jump over the rest of their folder."""
@@ -166,13 +183,19 @@ class S3:
             unless_whole.pop_all()
         return copy
 
-    def _items(self, entry: Entry, fetched: Future[IO[bytes]], window: Window) -> Generator[Item, None, bool]:
+    def _items(
+        self, entry: Entry, fetched: Future[IO[bytes]], window: Window, cursor: Cursor
+    ) -> Generator[Item, None, bool]:
         try:
             with fetched.result() as copy:
                 whole = yield from items_of(read_packed(copy, self._name(entry)), self._services)
         except (ServiceError, OSError) as error:
-            yield ReadFailure.of(self._name(entry), error)
-            return False
+            is_archived = isinstance(error, aws.AwsRefusal) and error.code == "InvalidObjectState"
+            if not (is_archived and cursor.get(entry["Key"]) == _state(entry) + _ARCHIVED):
+                yield ReadFailure.of(self._name(entry), error)
+            if is_archived and window.is_open:
+                yield Mark(entry["Key"], _state(entry) + _ARCHIVED)
+            return is_archived
         # Under a window, Observe leaves some of its sessions out.
         if whole and window.is_open:
             yield Mark(entry["Key"], _state(entry))
