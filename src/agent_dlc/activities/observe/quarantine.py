@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -75,7 +76,9 @@ def _read_again(project: Project, name: str, places: set[str]) -> Iterator[Item]
         return
     # All of each file, since a fault may have hidden the records after it.
     files = {_LINE.sub("", place) for place in places}
-    for item in unblocked(items_of(source, Window(), {})):
+    # An open window would be a first read, which goes back only so far.
+    window = Window(datetime.fromtimestamp(0, UTC)) if source.applies_window else Window()
+    for item in unblocked(items_of(source, window, {})):
         if isinstance(item, ReadFailure) or (not isinstance(item, Mark) and _LINE.sub("", item.where) in files):
             yield item
 

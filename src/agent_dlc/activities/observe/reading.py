@@ -85,7 +85,7 @@ def _widened(window: Window, margin: timedelta) -> Window:
     first, now = datetime.min.replace(tzinfo=UTC), datetime.now(UTC)
     since = window.since and window.since - min(margin, window.since - first)
     until = window.until and (window.until + margin if window.until < now else window.until)
-    return Window(since, until)
+    return Window(since, until, window.watch)
 
 
 class _Carried(msgspec.Struct):
