@@ -95,3 +95,10 @@ def test_a_source_that_fails_is_named_and_stores_nothing(aws, observe, monkeypat
     ran = observe(write([session("a")]), uri)
     assert (ran.code, len(ran.err.splitlines()), Path(".dlc").exists()) == (3, 1, False)
     assert message in ran.err
+
+
+def test_watch_leaves_a_late_record_to_observe(aws, observe, dlc):
+    observe(uri := aws.put_logs("app", [session("first", LOOKUP)], hours_ago=2))
+    aws.put_logs("app", [session("late", CANCEL)], stream="late", hours_ago=1)
+    assert dlc("watch", AIRLINE, f"--source={uri}", "--json").json["sessions"] == 0
+    assert observe(uri).json["criteria"]["lookup-first"]["fail"] == 1

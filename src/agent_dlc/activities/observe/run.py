@@ -1,5 +1,6 @@
 """What every stage of one Observe or watch run is given."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +13,7 @@ class Run:
     """Stages hand data to each other through the store. `totals` holds only what the run's report counts."""
 
     def __init__(self, project: Project, folder: Path, window: Window, *, watching: bool = False) -> None:
-        self.project, self.window, self.watching = project, window, watching
+        self.project, self.window, self.watching = project, replace(window, watch=watching), watching
         self.workspace, self.config, self.scorers = project.workspace, project.config, project.scorers(folder)
         self.standard = self.scorers.standard.name
         self.writer = BatchWriter(project, self.scorers)
