@@ -76,10 +76,15 @@ def further_span(
         print(f"  {name:14} {micros:6.1f} µs  {median(ratios):.2f} B ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
-def on_this_machine(folder: Path, traffic: Traffic, sizes: Sizes, title: str) -> None:
+def on_this_machine(folder: Path, traffic: Traffic, sizes: Sizes, title: str, peers: Path | None = None) -> None:
     def costs(source: Path, sessions: int) -> dict[str, float]:
         took = run("observe", folder, source, new_workspace(folder), sessions)
-        return {"CPU": took.cpu, "wall time": took.seconds}
+        found = {"CPU": took.cpu, "wall time": took.seconds}
+        if peers:
+            mapped = measure([peers, Path(__file__).with_name("peers") / "with_strands_mapper.py", source])
+            assert int(mapped.output) == sessions, f"Strands mapped {mapped.output} sessions"
+            found |= {"Strands' CPU": mapped.cpu, "Strands' wall": mapped.seconds}
+        return found
 
     further_span(folder, traffic, sizes, costs, title)
 
@@ -178,6 +183,7 @@ def main() -> None:
     parser.add_argument("recorded", type=Path, help="a folder with one AgentCore session's spans and content records")
     parser.add_argument("--openinference", type=Path, help="a folder with one OpenInference session's spans")
     parser.add_argument("--runs", type=Path, help="a folder of distinct runs as .json.gz files, to measure disk on")
+    parser.add_argument("--peers", type=Path, help="a Python that has peers/requirements.txt installed")
     parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--quick", action="store_true", help="small inputs, once each: a rough figure")
     parser.add_argument("--spans", type=int, help="of the input on which a further span is measured")
@@ -188,7 +194,7 @@ def main() -> None:
         write_standard(folder := Path(scratch))
         traffic = Traffic(asked.recorded, split=True)
         if "agentcore" in asked.only:
-            on_this_machine(folder, traffic, sizes, "AgentCore, spans and content in separate files")
+            on_this_machine(folder, traffic, sizes, "AgentCore, spans and content in separate files", asked.peers)
         if "openinference" in asked.only and asked.openinference:
             on_this_machine(
                 folder, Traffic(asked.openinference), sizes._replace(spans=sizes.spans // 2), "OpenInference"
