@@ -1,21 +1,22 @@
 """Checks that a team writes itself: an expression, or a Python function."""
 
 import contextlib
-import copy
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 import msgspec
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from agent_dlc.checks.base import PASS, Check, Stepwise, Verdict, error, fail
+from agent_dlc.checks.base import PASS, CannotTell, Check, Stepwise, Verdict, error, fail
 from agent_dlc.checks.evidence import Scene
 from agent_dlc.checks.expressions import RUN_NAMES, expression, run_variables
 from agent_dlc.errors import InputError
 from agent_dlc.files.code import FUNCTION, load_function, sources_hash
+from agent_dlc.files.isolation import IsolatedCheck, NoResult
 from agent_dlc.files.schema import Words, mistake
 from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.limits import CHECK_BYTES, CHECK_SECONDS
 from agent_dlc.standard import Example
 from agent_dlc.standard.data_files import DataFiles
 from agent_dlc.traces import Session
@@ -65,7 +66,7 @@ class Python(Check):
     args: dict[str, Any] = {}
     reads: Annotated[tuple[Evidence, ...], Field(alias="needs")] = ("tools", "args", "results", "text")
     """The evidence that it reads. If some was not captured, its pass becomes an error."""
-    _function: Callable[..., Any] = PrivateAttr()
+    _function: IsolatedCheck = PrivateAttr()
     _code: str = PrivateAttr()
     _data: str = PrivateAttr()
 
@@ -76,10 +77,12 @@ class Python(Check):
         try:
             self._data = content_hash(DataFiles(folder, self.args).hashes())
             with contextlib.redirect_stdout(sys.stderr):
-                self._function = load_function(self.function, folder, self._data)
+                load_function(self.function, folder, self._data)
             self._code = sources_hash(self.function, folder)
         except InputError as unloadable:
             raise mistake(str(unloadable)) from None
+        _ = CHECK_SECONDS.value, CHECK_BYTES.value  # A mistyped limit is refused before anything is scored.
+        self._function = IsolatedCheck(self.function, folder, self._code)
         return self
 
     @property
@@ -101,16 +104,10 @@ class Python(Check):
         return verdict.status == "fail"  # A function that returns False cannot name its step.
 
     def score(self, session: Session, example: Example | None) -> Verdict:
-        # Copies, so that the function cannot change what the next check reads.
-        given = msgspec.json.decode(session.to_json()), example.written() if example else None
-        for step in given[0]["steps"]:
-            if step["kind"] == "tool":
-                step.setdefault("status", "ok")
         try:
-            with contextlib.redirect_stdout(sys.stderr):
-                returned = self._function(*given, **copy.deepcopy(self.args))
-        except SystemExit:
-            return error(f"{self.function} tried to exit")
+            returned = self._function(session.to_json(), example.written() if example else None, self.args)
+        except NoResult as why:
+            raise CannotTell(str(why)) from None
         return self._read(returned, len(session.steps))
 
     def _read(self, returned: object, steps: int) -> Verdict:

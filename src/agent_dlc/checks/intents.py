@@ -6,7 +6,7 @@ from functools import lru_cache
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TOOLS
 from agent_dlc.checks.names import matches_name, misspelt, near_miss
-from agent_dlc.checks.values import search
+from agent_dlc.checks.values import search, shares_regex_limit
 from agent_dlc.standard import Example, Terms
 from agent_dlc.standard.schema import DEFAULT, UNKNOWN, Match
 from agent_dlc.traces import Session
@@ -60,7 +60,7 @@ def _candidates(terms: Terms, session: Session) -> Iterator[tuple[str, Fit]]:
 
 
 def _said(match: Match, session: Session) -> Fit:
-    return _any(_found(match.text, text) for _, text in session.said_by("user")) if match.text else True
+    return _found_in(match.text, tuple(text for _, text in session.said_by("user"))) if match.text else True
 
 
 def _called(match: Match, session: Session) -> Fit:
@@ -72,8 +72,13 @@ def _is_tool(name: str, globs: tuple[str, ...]) -> Fit:
 
 
 @lru_cache(maxsize=256)
-def _found(pattern: str, text: str) -> Fit:
+@shares_regex_limit
+def _found_in(pattern: str, texts: tuple[str, ...]) -> Fit:
     """Cached, so that a regex that timed out once gives the same result for each criterion without a new wait."""
+    return _any(_found(pattern, text) for text in texts)
+
+
+def _found(pattern: str, text: str) -> Fit:
     try:
         return search(pattern, text)
     except CannotTell as unknown:

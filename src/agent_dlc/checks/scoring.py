@@ -17,6 +17,7 @@ from agent_dlc.checks.intents import intent_doubt
 from agent_dlc.checks.judged.base import Judge, Judged, JudgeRegistry
 from agent_dlc.checks.patterns import patterns_in
 from agent_dlc.checks.registry import plugin_version, read_check
+from agent_dlc.checks.values import shares_regex_limit
 from agent_dlc.files.documents import Document
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.standard import Criterion, Example, Standard, Terms
@@ -136,6 +137,7 @@ class Scorer:
             return error("the run is empty: the agent called no tool and said nothing")
         return verdict
 
+    @shares_regex_limit
     def verdict(self, session: Session, example: Example | None) -> Verdict:
         """The check's verdict on a run that the criterion applies to. Exceptions are caught only here."""
         if session.ended_by == NOT_RUN:

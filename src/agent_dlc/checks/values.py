@@ -4,10 +4,13 @@ import ast
 import contextlib
 import math
 import re
+import time
 import unicodedata
-from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from functools import cache, wraps
+from itertools import islice
+from typing import Any, ParamSpec, TypeVar
 
 import msgspec
 import regex
@@ -24,10 +27,30 @@ _PUNCTUATION = str.maketrans(
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _SPACES = regex.compile(r"\p{Zs}")
 _compiled = cache(regex.compile)
+_spent: ContextVar[dict[str, float] | None] = ContextVar("spent", default=None)
+"""The CPU time that each regex has used on the session being scored."""
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def shares_regex_limit(function: Callable[P, T]) -> Callable[P, T]:
+    """Within a call, each regex has `REGEX_SECONDS` for all the texts that it searches."""
+
+    @wraps(function)
+    def limited(*args: P.args, **kwargs: P.kwargs) -> T:
+        if _spent.get() is not None:
+            return function(*args, **kwargs)
+        token = _spent.set({})
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _spent.reset(token)
+
+    return limited
 
 
 def search(pattern: str, text: str) -> bool:
-    return any(True for _ in _matches(pattern, text))
+    return bool(_matches(pattern, text, 1))
 
 
 def search_prose(pattern: str, text: str) -> bool:
@@ -37,7 +60,7 @@ def search_prose(pattern: str, text: str) -> bool:
 
 def captures(pattern: str, text: str, group: str) -> list[str]:
     """What a named group caught, in every match."""
-    matches = list(_matches(pattern, text)) or _matches(pattern, as_typed(text))
+    matches = _matches(pattern, text) or _matches(pattern, as_typed(text))
     return [caught for match in matches if (caught := match.groupdict().get(group))]
 
 
@@ -45,11 +68,20 @@ def group_names(pattern: str) -> list[str]:
     return list(_compiled(pattern).groupindex)
 
 
-def _matches(pattern: str, text: str) -> Iterator[regex.Match[str]]:
-    try:
-        yield from _compiled(pattern).finditer(text, timeout=REGEX_SECONDS)
-    except TimeoutError:
-        raise CannotTell(f"the regex {pattern!r} ran for over {REGEX_SECONDS:g} s") from None
+def _matches(pattern: str, text: str, most: int | None = None) -> list[regex.Match[str]]:
+    if (spent := _spent.get()) is None:
+        spent = {}
+    compiled, used = _compiled(pattern), spent.get(pattern, 0.0)
+    if used < REGEX_SECONDS:
+        start = time.thread_time()
+        try:
+            found = list(islice(compiled.finditer(text, timeout=REGEX_SECONDS - used), most))
+        except TimeoutError:
+            spent[pattern] = REGEX_SECONDS
+        else:
+            spent[pattern] = used + time.thread_time() - start
+            return found
+    raise CannotTell(f"the regex {pattern!r} ran for over {REGEX_SECONDS:g} s")
 
 
 def values_at(value: Any, path: str) -> list[Any]:

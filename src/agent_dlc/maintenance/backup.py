@@ -11,7 +11,8 @@ from agent_dlc.maintenance.archive import Backups, is_content, pack, scratch
 from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Workspace
-from agent_dlc.store.backup import copy_store, holds_data
+from agent_dlc.store.backup import copy_store, holds_data, verify
+from agent_dlc.store.workspace import DamagedStore
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def backup(project: Project, destination: str | None = None) -> BackedUp:
     with scratch(workspace) as folder:
         created = datetime.now(UTC)
         # Copy the store first: a ticket's file without its row can be recovered, but not a row without its file.
-        store = copy_store(workspace, folder / "store").database
+        store = _verified_copy(workspace, folder / "store")
         archive = folder / "backup.zip"
         pack(archive, {store.name: store, **_other_files(workspace)}, created)
         size = archive.stat().st_size
@@ -45,6 +46,16 @@ def backup(project: Project, destination: str | None = None) -> BackedUp:
             backups.objects.delete(key)
     uri, kept = backups.objects.uri, len(times) - len(expired)
     return BackedUp(uri(backups.key(created)), created, size, kept, [*map(uri, expired)], retention)
+
+
+def _verified_copy(workspace: Workspace, folder: Path) -> Path:
+    """A damaged copy would become the newest backup, and make good ones expire."""
+    copy = copy_store(workspace, folder)
+    try:
+        verify(copy)
+    except DamagedStore as error:
+        raise workspace.damaged(error.detail.replace(str(folder), str(workspace.folder))) from None
+    return copy.database
 
 
 def _retention(project: Project) -> str | None:

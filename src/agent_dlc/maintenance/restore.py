@@ -16,7 +16,8 @@ from agent_dlc.maintenance.archive import BACKUPS, REPLACED, STAMP, Backups, is_
 from agent_dlc.runtime.locks import try_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Workspace
-from agent_dlc.store.backup import closed, holds_data, readable_stops, wal_path
+from agent_dlc.store.backup import closed, holds_data, readable_stops, verify, wal_path
+from agent_dlc.store.workspace import DamagedStore
 
 log = logging.getLogger(__name__)
 _STORE_LOCKS = ("store.lock", "backup.lock")
@@ -106,11 +107,15 @@ def _stage(objects: ObjectStore, keys: list[str], staged: Workspace) -> datetime
         try:
             with staged.write():  # Brings it to this release's format.
                 pass
+            verify(staged)
+        except DamagedStore as error:
+            detail = error.detail.replace(f"{staged.folder}/", "")
+            raise InputError(f"the store in {called} is damaged ({detail})") from None
         except (InputError, ServiceError) as error:
             raise InputError(str(error).replace(str(staged.folder), f"in {called}")) from None
     except InputError as error:
         # Never fall back to an older backup: it lacks reviews and stopped rollouts that the newest has.
-        earlier = f". The backup before it is {objects.uri(keys[-2])}" if keys[1:] else ""
+        earlier = f". The backup before it is {objects.uri(keys[-2])}; name it to restore it" if keys[1:] else ""
         raise InputError(f"{error}. Nothing was restored{earlier}") from None
     os.sync()
     return contents.created

@@ -12,7 +12,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.locks import read_write_lock
 from agent_dlc.store.decisions import Stop, all_stops
-from agent_dlc.store.workspace import Workspace
+from agent_dlc.store.workspace import DamagedStore, Workspace
 
 _BOOKKEEPING = ("migrations", "secrets")
 
@@ -41,9 +41,21 @@ def copy_store(workspace: Workspace, folder: Path) -> Workspace:
         shutil.copyfileobj(source, target)
         with suppress(FileNotFoundError):
             shutil.copyfile(wal_path(workspace), wal_path(copy))
-    with copy.write() as con:
-        con.execute("CHECKPOINT")
+    try:
+        with copy.write() as con:
+            con.execute("CHECKPOINT")
+    except DamagedStore as error:
+        raise workspace.damaged(error.detail.replace(str(copy.folder), str(workspace.folder))) from None
     return copy
+
+
+def verify(workspace: Workspace) -> None:
+    """Reads every value of every table. DuckDB checks a block only when it reads it, so a damaged file may open."""
+    with workspace.read() as con:
+        query = "SELECT schema_name, table_name FROM duckdb_tables() WHERE database_name = current_database()"
+        for names in con.execute(query).fetchall():
+            table = ".".join('"{}"'.format(name.replace('"', '""')) for name in names)
+            con.execute(f"SELECT bit_xor(hash(COLUMNS(*))) FROM {table}").fetchall()
 
 
 def holds_data(workspace: Workspace) -> bool:

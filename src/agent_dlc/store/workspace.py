@@ -1,5 +1,6 @@
 """Opening and migrating the store. DuckDB allows one writer or many readers, so each use is brief and locked."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,6 +19,19 @@ from agent_dlc.errors import InputError, ServiceError, refuse_newer_format
 from agent_dlc.runtime.locks import read_write_lock
 
 Connection = duckdb.DuckDBPyConnection
+
+_FILE_ERRORS = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException, duckdb.InternalException)
+_DAMAGE = re.compile(
+    r"(?is)Data ?Corruption|(IO|FATAL|INTERNAL|TransactionContext) Error"
+    r".*(corrupt (database|file)|checksum|not a valid DuckDB|read (enough|all) bytes|replaying WAL)"
+)
+
+
+class DamagedStore(ServiceError):
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.detail = detail
+
 
 _idle: deque[Connection] = deque(maxlen=4)
 """DuckDB engines kept for reuse: starting one takes ten times as long as attaching a file."""
@@ -175,8 +189,20 @@ class Workspace:
                     create(self.database)
                 with connect(self.database, read_only=not write) as con:
                     yield con
-            except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-                raise ServiceError(f"the store {self.database} failed: {error}") from None
+            except duckdb.Error as error:
+                if isinstance(error, duckdb.SerializationException) or _DAMAGE.match(str(error)):
+                    raise self.damaged(str(error).splitlines()[0]) from None
+                if isinstance(error, _FILE_ERRORS):
+                    raise ServiceError(f"the store {self.database} failed: {error}") from None
+                raise
+
+    def damaged(self, detail: str) -> DamagedStore:
+        return DamagedStore(
+            f"the store {self.database} is damaged ({detail}). "
+            "`dlc restore SOURCE --replace` sets it aside and brings back a backup. "
+            f"With no backup, move {self.folder} away and observe the sources again",
+            detail,
+        )
 
 
 def append(con: Connection, table: str, rows: Iterable[Sequence[Any]]) -> None:
