@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 
 def shares_regex_limit(function: Callable[P, T]) -> Callable[P, T]:
-    """Within a call, each regex has `REGEX_SECONDS` for all the texts that it searches."""
+    """Within a call, each regex has about `REGEX_SECONDS` for all the texts that it searches."""
 
     @wraps(function)
     def limited(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -72,12 +72,14 @@ def _matches(pattern: str, text: str, most: int | None = None) -> list[regex.Mat
     if (spent := _spent.get()) is None:
         spent = {}
     compiled, used = _compiled(pattern), spent.get(pattern, 0.0)
-    if used < REGEX_SECONDS:
+    # Past the limit there is time for some quick searches, so that one slow text does not hide a match in the next.
+    if used < 1.5 * REGEX_SECONDS:
+        allowed = max(REGEX_SECONDS - used, REGEX_SECONDS / 50)
         start = time.thread_time()
         try:
-            found = list(islice(compiled.finditer(text, timeout=REGEX_SECONDS - used), most))
+            found = list(islice(compiled.finditer(text, timeout=allowed), most))
         except TimeoutError:
-            spent[pattern] = REGEX_SECONDS
+            spent[pattern] = used + allowed
         else:
             spent[pattern] = used + time.thread_time() - start
             return found

@@ -22,8 +22,8 @@ Connection = duckdb.DuckDBPyConnection
 
 _FILE_ERRORS = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException, duckdb.InternalException)
 _DAMAGE = re.compile(
-    r"(?is)Data ?Corruption|(IO|FATAL|INTERNAL|TransactionContext) Error"
-    r".*(corrupt (database|file)|checksum|not a valid DuckDB|read (enough|all) bytes|replaying WAL)"
+    r"Corrupt database file|stored checksum \d|not a valid DuckDB|not read (enough|all) bytes"
+    r"|replaying WAL|^Data ?Corruption"
 )
 
 
@@ -190,7 +190,7 @@ class Workspace:
                 with connect(self.database, read_only=not write) as con:
                     yield con
             except duckdb.Error as error:
-                if isinstance(error, duckdb.SerializationException) or _DAMAGE.match(str(error)):
+                if isinstance(error, duckdb.SerializationException) or _DAMAGE.search(str(error)):
                     raise self.damaged(str(error).splitlines()[0]) from None
                 if isinstance(error, _FILE_ERRORS):
                     raise ServiceError(f"the store {self.database} failed: {error}") from None
