@@ -15,9 +15,9 @@ URI = f"cloudwatch://{RUNTIME_GROUP}"
 
 def matches(pattern, message):
     assert len(pattern) <= 1024
-    assert re.fullmatch(r'|-"[^"]+"|\?"[^"]+"( \?"[^"]+")*', pattern)
+    assert re.fullmatch(r'|\?"[^"]+"( \?"[^"]+")*', pattern)
     found = any(term in message for term in re.findall(r'"([^"]+)"', pattern))
-    return not pattern or found != pattern.startswith("-")
+    return not pattern or found
 
 
 class Logs:

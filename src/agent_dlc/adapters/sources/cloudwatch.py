@@ -166,8 +166,7 @@ class CloudWatch:
                 self._settings.first_read_days,
             )
         if not self._group.startswith(_RUNTIMES):
-            patterns = self._service_patterns() if self._group == SHARED_GROUP else _UNFILTERED
-            yield from self._part(self._group, own, self._of_service, patterns)
+            yield from self._part(self._group, own, self._of_service, _UNFILTERED)
             return
         agent, whole = _Agent(self._group, cursor), True
         for item in self._part(self._group, own, agent.learn, _UNFILTERED):
@@ -176,7 +175,8 @@ class CloudWatch:
                 yield from agent.learned()
             yield item
         wanted: Wanted = self._of_service if self._services else agent.owns
-        patterns = self._service_patterns(agent.traces) if self._services else _any_of(agent.names())
+        # With `service`, a span that names no service is kept, and no term matches all of those.
+        patterns = _UNFILTERED if self._services else _any_of(agent.names())
         for item in self._part(SHARED_GROUP, _Progress(SHARED_GROUP, window, cursor, self._settings), wanted, patterns):
             whole &= not isinstance(item, ReadFailure)
             # Without all of the agent's own records, some of its spans may not have been recognised.
@@ -211,11 +211,6 @@ class CloudWatch:
                 yield ReadFailure.of(f"cloudwatch://{group}", error)
         else:
             yield from progress.finished()
-
-    def _service_patterns(self, traces: Iterable[str] = ()) -> Sequence[str]:
-        """A span that names no service may be ours, so those are asked for too."""
-        named = _any_of([*self._services, *traces]) if self._services else _UNFILTERED
-        return named if named == _UNFILTERED else [*named, '-"service.name"']
 
     def _of_service(self, item: Record | Unreadable, message: str) -> bool:
         """A broken span in the shared group is ours only if it names us."""
