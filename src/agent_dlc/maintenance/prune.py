@@ -12,6 +12,7 @@ from agent_dlc.runtime.durations import parse_duration
 from agent_dlc.runtime.locks import file_lock, try_lock
 from agent_dlc.runtime.project import JUDGE_CACHE, Project
 from agent_dlc.store import Connection, retention
+from agent_dlc.store.fragments import traces_naming
 from agent_dlc.traces import Session, assemble
 
 OUT_OF_REACH = (
@@ -75,7 +76,7 @@ def _cutoff(age: str | None) -> datetime:
 def _of_user(project: Project, con: Connection, user: str) -> retention.PruneSet:
     """A session that has not settled is stored only as fragments."""
     sessions, traces = set(), set()
-    for fragments in retention.traces_naming(con, user):
+    for fragments in traces_naming(con, user):
         for session in assemble(fragments, project.config.traces):
             if isinstance(session, Session) and session.user == user:
                 sessions.add(session.session)

@@ -37,6 +37,8 @@ START_BYTES = 8 * 2**20
 """Less input than this is scored faster than a worker process starts."""
 CHUNKS_PER_WORKER = 16
 """Enough queued chunks to keep a worker busy while the caller stores a batch."""
+BYTES_PER_WORKER = 64 * 2**20
+"""Of large chunks, a local worker is given two, or this much. The caller works on the next."""
 _LIMIT_PREFIX = "DLC_LIMIT_"
 
 
@@ -201,28 +203,30 @@ class Workers:
         self, work: Callable[[WorkerContext, Chunk], Output], chunks: Iterable[Chunk], size: Callable[[Chunk], int]
     ) -> Iterator[Output]:
         """Yields results in order, reading only a few chunks ahead. `size` is in bytes; size 0 runs in this process."""
-        waiting: deque[Future[Output]] = deque()
+        waiting: deque[tuple[Future[Output], int]] = deque()
         try:
             for chunk in chunks:
                 if (weight := size(chunk)) and (pool := self._pool(weight, waiting)):
-                    waiting.append(pool.submit(partial(self._packed.run, work, chunk)))
+                    waiting.append((pool.submit(partial(self._packed.run, work, chunk)), weight))
                 else:
                     here: Future[Output] = Future()
-                    waiting.append(here)
+                    waiting.append((here, weight))
                     here.set_result(work(self.context, chunk))
-                while waiting and (waiting[0].done() or len(waiting) > self._ahead):
-                    yield waiting.popleft().result()
+                while waiting and (waiting[0][0].done() or len(waiting) > self._ahead):
+                    yield waiting.popleft()[0].result()
             while waiting:
-                yield waiting.popleft().result()
+                yield waiting.popleft()[0].result()
         except BrokenExecutor:
             raise ServiceError("a worker process died, perhaps for lack of memory. Run it again") from None
 
-    def _pool(self, size: int, waiting: Iterable[Future[Any]]) -> WorkerPool | None:
+    def _pool(self, size: int, waiting: Iterable[tuple[Future[Any], int]]) -> WorkerPool | None:
         """None means this process: while the input is small, or when the workers' queues are full."""
         self._seen += size
         if self._cluster or self._seen <= START_BYTES or not self._local:
             return self._cluster
-        return self._local if sum(not one.done() for one in waiting) < CHUNKS_PER_WORKER * self._local.width else None
+        queued, width = [weight for one, weight in waiting if not one.done()], self._local.width
+        has_room = len(queued) < CHUNKS_PER_WORKER * width and sum(queued) < BYTES_PER_WORKER * width
+        return self._local if has_room or len(queued) < 2 * width else None
 
     @property
     def _ahead(self) -> int:

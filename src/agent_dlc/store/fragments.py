@@ -1,30 +1,47 @@
-"""Fragments, and the traces among them that await scoring."""
+"""Stored spans and content records, in bundles, and the traces among them that await scoring.
+
+Workers make and open the bundles. The process that writes the store only moves their bytes.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import msgspec
+import zstandard
+from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
 from agent_dlc.store.workspace import Connection, among, append, listed, stored_time
 from agent_dlc.traces import Fragment
 
 Bounds = tuple[datetime | None, datetime | None]
 
+Packed = bytes | str
+"""A bundle's bytes, or the one JSON record of a row from before there were bundles."""
+
 _WAITING_SIZE = 100
+_DIGEST_BYTES = 8
+_FRAGMENTS = msgspec.json.Decoder(list[Fragment])
 _OF_TRACES = among("trace", "traces")
 _OF_SESSIONS = among("session", "sessions")
 _PENDING = f"pending_traces WHERE standard = $standard AND {_OF_TRACES}"
 
 
-class Row(msgspec.Struct, gc=False):
-    """A fragment as it is stored."""
+class Bundle(msgspec.Struct, gc=False):
+    """The fragments of one trace that were read together, scrubbed and compressed: one row of the store."""
 
-    id: str
     trace: str
     session: str | None
-    record: str
+    packed: bytes
+    digests: bytes
+    """Of its fragments' ids, in order."""
+    latest: int
+    """In microseconds since 1970."""
+
+    @property
+    def size(self) -> int:
+        return len(self.digests) // _DIGEST_BYTES
 
 
 @dataclass
@@ -46,25 +63,63 @@ class Family:
         self.first, self.last = min(self.first, other.first), max(self.last, other.last)
 
 
-def row_of(fragment: Fragment, keys: Sequence[str]) -> Row:
-    """`keys` are the attributes that name a session."""
-    return Row(fragment.id, fragment.trace, fragment.session_by(keys), fragment.to_json().decode())
+class Bundler:
+    """Collects fragments. Each is encoded at once, as its text takes far less memory than its objects."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        """`keys` are the attributes that name a session."""
+        self._keys = keys
+        self._traces: defaultdict[str, dict[str, tuple[str | None, int, bytes]]] = defaultdict(dict)
+
+    def add(self, part: Fragment) -> None:
+        self._traces[part.trace][part.id] = (part.session_by(self._keys), part.time, part.to_json())
+
+    def bundles(self) -> Iterator[Bundle]:
+        """One for each trace, or for each session that it names, since traces find each other by that column."""
+        zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        for trace, parts in self._traces.items():
+            first = min((session for session, _, _ in parts.values() if session is not None), default=None)
+            groups: defaultdict[str | None, list[str]] = defaultdict(list)
+            for key, (session, _, _) in parts.items():
+                groups[first if session is None else session].append(key)
+            for session, ids in groups.items():
+                packed = zstd.compress(b"[%b]" % b",".join([parts[key][2] for key in ids]))
+                digests = b"".join(sorted([xxh3_64_digest(key.encode()) for key in ids]))
+                yield Bundle(trace, session, packed, digests, max([parts[key][1] for key in ids]) // 1000)
 
 
-def save_fragments(con: Connection, rows: Iterable[Row]) -> None:
-    """Stores the fragments that are not stored yet."""
-    new = {row.id: row for row in rows}
-    traces = {"traces": listed({row.trace for row in new.values()})}
-    # Filter on the small columns first, so that DuckDB does not decompress the ids of other days.
+def unpacked(rows: Iterable[Packed]) -> list[Fragment]:
+    """A fragment may be in several bundles. Assembly reads it once."""
+    zstd, parts = zstandard.ZstdDecompressor(), []
+    for row in rows:
+        parts += [Fragment.from_json(row)] if isinstance(row, str) else _FRAGMENTS.decode(zstd.decompress(row))
+    return parts
+
+
+def save_bundles(con: Connection, bundles: Sequence[Bundle]) -> None:
+    """Stores those with a fragment that is not stored yet."""
+    traces = {"traces": listed({one.trace for one in bundles})}
+    # Filter on the small columns first, so that DuckDB does not read the digests of other days.
     ((first,),) = con.execute(f"SELECT min(stored) FROM fragments WHERE {_OF_TRACES}", traces).fetchall()
-    query = f"SELECT id FROM fragments WHERE stored >= $first AND {_OF_TRACES}"
-    for (known,) in con.execute(query, traces | {"first": first}).fetchall() if first else ():
-        new.pop(known, None)
-    now = stored_time()
-    append(con, "fragments", ((row.id, row.trace, row.session, now, row.record) for row in new.values()))
+    query = f"SELECT trace, id, digests FROM fragments WHERE stored >= $first AND {_OF_TRACES}"
+    known: defaultdict[str, list[bytes]] = defaultdict(list)
+    for trace, key, digests in con.execute(query, traces | {"first": first}).fetchall() if first else ():
+        known[trace].append(digests or xxh3_64_digest(key.encode()))
+    now, rows = stored_time(), []
+    for one in bundles:
+        if not (earlier := known[one.trace]) or not _digests(one.digests) <= _digests(b"".join(earlier)):
+            earlier.append(one.digests)
+            key = xxh3_128_hexdigest(one.digests)
+            rows.append((key, one.trace, one.session, now, None, one.packed, one.digests, one.size, one.latest))
+    append(con, "fragments", rows)
+
+
+def _digests(joined: bytes) -> set[int]:
+    return set(memoryview(joined).cast("Q"))
 
 
 def mark_pending(con: Connection, standard: str, traces: Iterable[str], bounds: Bounds = (None, None)) -> None:
+    """`traces` may be a `Counter` of their fragments."""
     since, until = (time and stored_time(time) for time in bounds)
     append(
         con, "pending_traces", ((standard, trace, since, until, size, None) for trace, size in Counter(traces).items())
@@ -94,8 +149,8 @@ def families_of(con: Connection, traces: Sequence[str]) -> list[Family]:
     more, known = set(traces), set(traces)
     while more := {trace for (trace,) in con.execute(query, {"traces": listed(more)}).fetchall()} - known:
         known |= more
-    query = f"""SELECT trace, list(DISTINCT session) FILTER (session IS NOT NULL), count(*), min(stored), max(stored)
-        FROM fragments WHERE {_OF_TRACES} GROUP BY trace ORDER BY trace"""
+    query = f"""SELECT trace, list(DISTINCT session) FILTER (session IS NOT NULL), sum(coalesce(size, 1)),
+        min(stored), max(stored) FROM fragments WHERE {_OF_TRACES} GROUP BY trace ORDER BY trace"""
     alone = {trace: Family([trace]) for trace in traces}
     sharing: defaultdict[str, list[str]] = defaultdict(list)
     for trace, names, *more_of_it in con.execute(query, {"traces": listed(known)}).fetchall():
@@ -113,14 +168,27 @@ def families_of(con: Connection, traces: Sequence[str]) -> list[Family]:
     return families
 
 
-def records_of(con: Connection, family: Family) -> dict[str, list[str]]:
+def records_of(con: Connection, family: Family) -> dict[str, list[Packed]]:
     """Its fragments, by trace. Filtering by time avoids decompressing the records of other days."""
-    query = f"SELECT trace, record FROM fragments WHERE stored BETWEEN $first AND $last AND {_OF_TRACES}"
+    query = f"SELECT trace, bundle, record FROM fragments WHERE stored BETWEEN $first AND $last AND {_OF_TRACES}"
     given = {"traces": listed(family.traces), "first": family.first, "last": family.last}
-    records: defaultdict[str, list[str]] = defaultdict(list)
-    for trace, record in con.execute(query, given).fetchall():
-        records[trace].append(record)
+    records: defaultdict[str, list[Packed]] = defaultdict(list)
+    for trace, bundle, record in con.execute(query, given).fetchall():
+        records[trace].append(bundle or record)
     return records
+
+
+def traces_naming(con: Connection, text: str) -> Iterator[list[Fragment]]:
+    """The fragments of each trace that has the text anywhere."""
+    written, zstd = msgspec.json.encode(text)[1:-1], zstandard.ZstdDecompressor()
+    traces: set[str] = set()
+    con.execute("SELECT trace, bundle, record FROM fragments")
+    while rows := con.fetchmany(1000):
+        for trace, bundle, record in rows:
+            if written in (zstd.decompress(bundle) if bundle else record.encode()):
+                traces.add(trace)
+    whenever = Family(list(traces), first=datetime.min, last=datetime.max)  # noqa: DTZ901
+    return map(unpacked, records_of(con, whenever).values())
 
 
 def pending_bounds(con: Connection, standard: str, traces: Collection[str]) -> list[tuple[str, Bounds]]:

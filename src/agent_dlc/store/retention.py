@@ -2,21 +2,18 @@
 
 import re
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import groupby
 from pathlib import Path
 from typing import Any, get_args
-
-import msgspec
 
 from agent_dlc.store.alerts import drop_pruned_examples
 from agent_dlc.store.ingest import drop_pruned_records
 from agent_dlc.store.reviews import masking_secret
 from agent_dlc.store.tombstones import PRUNED, add_tombstones
 from agent_dlc.store.workspace import Connection, Workspace, attach, stored_time
-from agent_dlc.traces import Fragment, Session
+from agent_dlc.traces import Session
 from agent_dlc.traces.session import NOT_RUN, Evidence
 
 GONE = "its content was pruned"
@@ -29,7 +26,7 @@ _AMONG = "IN (SELECT unnest(?::VARCHAR[]))"
 _USER = "CASE WHEN json_valid(record) THEN json_extract_string(record, '$.user') END"
 # A fragment with no session's id belongs to the session of its trace.
 _OWNERS = """(SELECT trace, coalesce(max(session), trace) AS owner,
-    make_timestamp(max(json_extract(record, '$.time')::HUGEINT // 1000)::BIGINT) AS seen
+    make_timestamp(max(coalesce(latest, json_extract(record, '$.time')::HUGEINT // 1000))::BIGINT) AS seen
     FROM fragments GROUP BY trace)"""
 
 
@@ -68,14 +65,6 @@ def of_user(con: Connection, user: str, sessions: Collection[str], traces: Colle
     records = _names(con, query, rf"(^|[^\w-]){re.escape(user)}($|[^\w-])")
     runs = _names(con, f"SELECT evaluation || '/' || run FROM runs WHERE {_USER} = ?", user)
     return _with_parts(con, PruneSet(named, set(traces), records, runs, user))
-
-
-def traces_naming(con: Connection, text: str) -> Iterator[list[Fragment]]:
-    """The fragments of each trace that has the text anywhere."""
-    query = """SELECT trace, record FROM fragments
-        WHERE trace IN (SELECT trace FROM fragments WHERE contains(record, ?)) ORDER BY trace"""
-    rows = con.execute(query, [msgspec.json.encode(text).decode()[1:-1]]).fetchall()
-    return ([Fragment.from_json(record) for _, record in group] for _, group in groupby(rows, lambda row: row[0]))
 
 
 def cases_from(con: Connection, selected: PruneSet) -> set[str]:

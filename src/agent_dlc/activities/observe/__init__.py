@@ -19,7 +19,6 @@ from pathlib import Path
 from agent_dlc.activities.observe.alerts import deliver, drift_message
 from agent_dlc.activities.observe.assemble import assemble_sessions
 from agent_dlc.activities.observe.batch_writer import BatchWriter
-from agent_dlc.activities.observe.batches import RECORDS_A_BATCH, Batch
 from agent_dlc.activities.observe.drift import detect
 from agent_dlc.activities.observe.drift.result import Drift
 from agent_dlc.activities.observe.ingest import ingest_source

@@ -5,20 +5,23 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from agent_dlc.activities.observe.batch_writer import Assembly, BatchWriter
-from agent_dlc.activities.observe.batches import Batch
+from agent_dlc.activities.observe.batch_writer import BatchWriter
+from agent_dlc.activities.observe.batches import AssembledBatch
+from agent_dlc.activities.observe.scoring import score_ahead
 from agent_dlc.adapters.sources import Window
 from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.workers import WorkerContext
 from agent_dlc.store import fragments, sessions
-from agent_dlc.store.fragments import Family
+from agent_dlc.store.fragments import Family, Packed, unpacked
 from agent_dlc.store.ingest import Held, Quarantined
-from agent_dlc.traces import Fragment, Unreadable, assemble
+from agent_dlc.traces import Unreadable, assemble
 from agent_dlc.traces.session import TEST_ID
 
 FRAGMENTS_A_CHUNK = 4000
 CHUNKS_A_BATCH = 15
 BATCHES_A_LOCK = 8
+_FRAGMENT_BYTES = 500
+"""About what one inflates to."""
 
 
 @dataclass
@@ -27,7 +30,9 @@ class _TraceChunk:
 
     windows: dict[str, set[Window]]
     """For each trace, those under which it was read."""
-    records: list[str]
+    records: list[Packed]
+    size: int
+    """Its fragments."""
     stored: set[str]
     """Those of its traces and sessions that are stored as sessions."""
 
@@ -44,13 +49,12 @@ def assemble_pending(writer: BatchWriter) -> None:
                 families = fragments.families_of(con, pending)
             groups = list(_grouped(families))
             built = writer.workers.map(partial(_assembled, now), _chunks(writer, groups), _size)
-            batch, assembly = Batch(), Assembly()
-            for number, (some, how) in enumerate(built, 1):
+            batch = AssembledBatch()
+            for number, some in enumerate(built, 1):
                 batch.add(some)
-                assembly.add(how)
                 if number % CHUNKS_A_BATCH == 0 or number == len(groups):
-                    writer.add(batch, assembly)
-                    batch, assembly = Batch(), Assembly()
+                    writer.store_assembled(batch)
+                    batch = AssembledBatch()
 
 
 def _grouped(families: Sequence[Family]) -> Iterator[Family]:
@@ -80,23 +84,24 @@ def _chunks(writer: BatchWriter, groups: Sequence[Family]) -> Iterator[_TraceChu
             yield _TraceChunk(
                 {trace: windows[trace] for trace in group.traces},
                 [record for trace in group.traces for record in records.pop(trace, ())],
+                group.size,
                 stored & {*group.traces, *group.sessions},
             )
 
 
 def _size(chunk: _TraceChunk) -> int:
-    return sum(map(len, chunk.records))
+    return chunk.size * _FRAGMENT_BYTES
 
 
-def _assembled(now: datetime, context: WorkerContext, chunk: _TraceChunk) -> tuple[Batch, Assembly]:
+def _assembled(now: datetime, context: WorkerContext, chunk: _TraceChunk) -> AssembledBatch:
     settle = duration(context.config.observe.settle) if context.config.observe.settle else timedelta()
-    parts, keys = list(map(Fragment.from_json, chunk.records)), context.config.traces.attributes.session
+    parts, keys = unpacked(chunk.records), context.config.traces.attributes.session
     links = {(part.session_by(keys) or part.trace, part.trace) for part in parts}
     traces_of: dict[str, list[str]] = {}
     for name, trace in sorted(links):
         traces_of.setdefault(name, []).append(trace)
 
-    batch, how, built = Batch(), Assembly(list(chunk.windows)), set()
+    batch, built = AssembledBatch(list(chunk.windows)), set()
     for item in assemble(parts, context.config.traces):
         if isinstance(item, Unreadable):
             name = item.where.removeprefix("session ")
@@ -112,11 +117,11 @@ def _assembled(now: datetime, context: WorkerContext, chunk: _TraceChunk) -> tup
             continue
         # A time far ahead is a wrong clock, which waiting would not fix.
         elif own and item.ended and abs(now - item.ended) < settle:
-            how.unsettled.append(item)
-            how.waiting[own[0]] = item.ended + settle
+            batch.unsettled.append(item)
+            batch.waiting[own[0]] = item.ended + settle
         else:
             batch.sessions.append(item)
-    how.gone = (chunk.stored & {*chunk.windows, *traces_of}) - built
-    how.renamed = {trace: name for name, trace in links if trace in how.gone and name in built}
-    batch.score(context)
-    return batch, how
+    batch.gone = (chunk.stored & {*chunk.windows, *traces_of}) - built
+    batch.renamed = {trace: name for name, trace in links if trace in batch.gone and name in built}
+    batch.scored = score_ahead(context, batch.sessions)
+    return batch

@@ -7,67 +7,85 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from agent_dlc.activities.observe.batches import Batch
+from agent_dlc.activities.observe.batches import AssembledBatch, ReadBatch
 from agent_dlc.render.blocks import counted
 from agent_dlc.store import Connection, Workspace, retention
-from agent_dlc.store.fragments import Row
-from agent_dlc.store.tombstones import PRUNED, has_pruned, pruned_times
+from agent_dlc.store.fragments import Bundle, unpacked
+from agent_dlc.store.ingest import Held
+from agent_dlc.store.sessions import LateOutcome
+from agent_dlc.store.tombstones import has_pruned, pruned_times
 from agent_dlc.store.workspace import stored_time
-from agent_dlc.traces import Fragment, Session, assemble
+from agent_dlc.traces import Session, assemble
 from agent_dlc.traces.names import TraceSettings
 
 log = logging.getLogger(__name__)
 _WORD = re.compile(r"[\w-]+")
 
 
-def leave_out_pruned(
-    workspace: Workspace, batch: Batch, unsettled: Sequence[Session], *, assembled: bool
-) -> list[Session]:
-    """Takes it out of the batch, and gives the rest of `unsettled`."""
-    every = [*batch.sessions, *unsettled]
+def leave_out_of_read(workspace: Workspace, batch: ReadBatch) -> None:
     with workspace.read() as con:
-        gone = _pruned(con, every)
-        traces = pruned_times(con, "trace", (part.trace for part in batch.fragments))
-        records = pruned_times(con, "record", (held.id for held in batch.held))
+        if not has_pruned(con):
+            return
+        gone = _pruned(con, batch.sessions)
+        traces = pruned_times(con, "trace", (one.trace for one in batch.bundles))
         ended = pruned_times(con, "session", (result.session for result in batch.results))
-        suspects = batch.held if batch.held and has_pruned(con) else ()
-        named = {held.id for held in suspects if held.record and _names_pruned(con, held.record)}
-    batch.fragments = [part for part in batch.fragments if part.trace not in traces]
-    # A broken record's user is unknown, so it is still reported, but no copy of it is kept.
-    batch.held = [
-        replace(held, record=None) if held.id in named else held for held in batch.held if held.id not in records
-    ]
-    batch.results = [result for result in batch.results if result.session not in ended]
-    # What is left of a pruned session keeps its verdicts, whatever becomes of the standard.
-    batch.again = [name for name in batch.again if not name.startswith(PRUNED)]
-    rest = [session for at, session in enumerate(unsettled, len(batch.sessions)) if at not in gone]
-    if gone:
-        log.info("left out %s that `dlc prune` covers", counted(len(gone), "session"))
-        batch.sessions = [session for at, session in enumerate(batch.sessions) if at not in gone]
-        batch.origins = [origin for at, origin in enumerate(batch.origins) if at not in gone]
-        # The user of a result or fragment is known only once its session arrives, when it may already be stored.
-        names = {every[at].session for at in gone} - {one.session for one in (*batch.sessions, *rest)}
-        batch.results = [result for result in batch.results if result.session not in names]
-        with workspace.write() as con:
-            retention.erase_results(con, names)
-            if assembled:
-                retention.erase_traces(con, retention.traces_of(con, names))
-    return rest
+        batch.held = _still_held(con, batch.held)
+    names = _erase_remains(workspace, batch.sessions, gone, spans=False)
+    batch.bundles = [one for one in batch.bundles if one.trace not in traces]
+    batch.results = [result for result in batch.results if result.session not in ended and result.session not in names]
+    batch.sessions = [session for at, session in enumerate(batch.sessions) if at not in gone]
+    batch.origins = [origin for at, origin in enumerate(batch.origins) if at not in gone]
 
 
-def unpruned(con: Connection, fragments: Sequence[Row], names: TraceSettings) -> list[Row]:
+def leave_out_of_assembled(workspace: Workspace, batch: AssembledBatch) -> None:
+    every = [*batch.sessions, *batch.unsettled]
+    with workspace.read() as con:
+        if not has_pruned(con):
+            return
+        gone = _pruned(con, every)
+        batch.held = _still_held(con, batch.held)
+    _erase_remains(workspace, every, gone, spans=True)
+    batch.unsettled = [one for at, one in enumerate(batch.unsettled, len(batch.sessions)) if at not in gone]
+    batch.sessions = [one for at, one in enumerate(batch.sessions) if at not in gone]
+
+
+def unpruned_outcomes(con: Connection, results: Sequence[LateOutcome]) -> list[LateOutcome]:
+    ended = pruned_times(con, "session", (result.session for result in results))
+    return [result for result in results if result.session not in ended]
+
+
+def unpruned_bundles(con: Connection, bundles: Sequence[Bundle], names: TraceSettings) -> list[Bundle]:
     """For spans that are stored without being scored."""
     if not has_pruned(con):
-        return list(fragments)
-    built = [
-        one
-        for one in assemble((Fragment.from_json(row.record) for row in fragments), names)
-        if isinstance(one, Session)
-    ]
+        return list(bundles)
+    built = [one for one in assemble(unpacked(one.packed for one in bundles), names) if isinstance(one, Session)]
     gone = {built[at].session for at in _pruned(con, built)}
-    traces = {part.trace for part in fragments if (part.session or part.trace) in gone}
-    traces |= pruned_times(con, "trace", (part.trace for part in fragments)).keys()
-    return [part for part in fragments if part.trace not in traces]
+    traces = {one.trace for one in bundles if (one.session or one.trace) in gone}
+    traces |= pruned_times(con, "trace", (one.trace for one in bundles)).keys()
+    return [one for one in bundles if one.trace not in traces]
+
+
+def _still_held(con: Connection, held: Sequence[Held]) -> list[Held]:
+    """A broken record's user is unknown, so it is still reported, but no copy of it is kept."""
+    records = pruned_times(con, "record", (one.id for one in held))
+    kept = (one for one in held if one.id not in records)
+    return [replace(one, record=None) if one.record and _names_pruned(con, one.record) else one for one in kept]
+
+
+def _erase_remains(workspace: Workspace, sessions: Sequence[Session], gone: set[int], *, spans: bool) -> set[str]:
+    """The user of an outcome or span is known only once its session arrives, when it may already be stored.
+
+    `gone` are positions in `sessions`. Returns the ids that were erased.
+    """
+    if not gone:
+        return set()
+    log.info("left out %s that `dlc prune` covers", counted(len(gone), "session"))
+    names = {sessions[at].session for at in gone} - {one.session for at, one in enumerate(sessions) if at not in gone}
+    with workspace.write() as con:
+        retention.erase_results(con, names)
+        if spans:
+            retention.erase_traces(con, retention.traces_of(con, names))
+    return names
 
 
 def _names_pruned(con: Connection, record: str) -> bool:

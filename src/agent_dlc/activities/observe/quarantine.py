@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from agent_dlc.activities.observe.batch_writer import BatchWriter
-from agent_dlc.activities.observe.batches import Batch, batches
+from agent_dlc.activities.observe.batches import BatchBuilder, batches
 from agent_dlc.activities.observe.observation import Observation, conclude
 from agent_dlc.activities.observe.pending import assemble_pending
 from agent_dlc.activities.observe.reading import items_of, store
@@ -61,11 +61,12 @@ def _replay(project: Project, writer: BatchWriter) -> None:
 
 
 def _replay_copies(writer: BatchWriter, held: Sequence[Held]) -> None:
-    batch = Batch(lifted=[one.id for one in held])
+    builder = BatchBuilder(None, Window(), writer.config.traces)
+    builder.batch.lifted = [one.id for one in held]
     for one in held:
-        batch.source = one.source
-        batch.take(Record(one.item.where, msgspec.json.decode(one.record or "")), writer.config.traces)
-    store(writer, batch)
+        builder.batch.source = one.source
+        builder.take(Record(one.item.where, msgspec.json.decode(one.record or "")))
+    store(writer, builder.finish())
 
 
 def _read_again(project: Project, name: str, places: set[str]) -> Iterator[Item]:

@@ -7,16 +7,16 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from agent_dlc.activities.observe.batch_writer import BatchWriter
-from agent_dlc.activities.observe.batches import Batch, Records, batches
-from agent_dlc.activities.observe.pruned import unpruned
+from agent_dlc.activities.observe.batches import ReadBatch, Records, batches
+from agent_dlc.activities.observe.pruned import unpruned_bundles
 from agent_dlc.activities.observe.quality import Gap
 from agent_dlc.adapters.sources import Cursor, ReadFailure, Source, Window
-from agent_dlc.adapters.sources.base import Item
+from agent_dlc.adapters.sources.base import Item, ObjectSource
 from agent_dlc.errors import ServiceError
 from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.store.findings import record_new_features
-from agent_dlc.store.fragments import has_unassembled, save_fragments
+from agent_dlc.store.fragments import has_unassembled, save_bundles
 from agent_dlc.store.ingest import (
     Quarantined,
     adopt_watches,
@@ -41,12 +41,13 @@ def read_source(writer: BatchWriter, source: Source, window: Window) -> None:
         writer.heard.add(source.name)
     wide = _widened(window, duration(writer.config.observe.margin))
     asked, kept = (window, Window()) if source.applies_window else (wide, window)
+    source = source.compressed() if isinstance(source, ObjectSource) else source
     found = spans = False
     for batch in batches(writer.workers, items_of(source, asked, cursor), source.name, kept, held, copied):
-        found, spans = found or bool(batch.records.read or batch.failures), spans or bool(batch.fragments)
+        found, spans = found or bool(batch.records.read or batch.failures), spans or bool(batch.bundles)
         if not window.is_open:
             batch.marks.clear()
-        elif batch.sessions or batch.fragments:
+        elif batch.sessions or batch.bundles:
             writer.heard.add(source.name)
         store(writer, batch)
     if not (found or cursor):
@@ -58,11 +59,11 @@ def read_source(writer: BatchWriter, source: Source, window: Window) -> None:
                 _keep_spans(writer, batches(writer.workers, margin, source.name, Window(), {}))
 
 
-def store(writer: BatchWriter, batch: Batch) -> None:
+def store(writer: BatchWriter, batch: ReadBatch) -> None:
     writer.totals.failures += [one for one in batch.failures if one not in writer.totals.failures]
     if batch.records.read or (batch.marks and writer.workspace.database.exists()):
         with writer.lock():
-            writer.add(batch)
+            writer.store_read(batch)
 
 
 def items_of(source: Source, window: Window, cursor: Cursor) -> Iterator[Item]:
@@ -72,13 +73,13 @@ def items_of(source: Source, window: Window, cursor: Cursor) -> Iterator[Item]:
         yield ReadFailure(source.name, str(error))
 
 
-def _keep_spans(writer: BatchWriter, margin: Iterable[Batch]) -> None:
+def _keep_spans(writer: BatchWriter, margin: Iterable[ReadBatch]) -> None:
     """Spans just outside the window complete its sessions. They bring in no session of their own."""
     for batch in margin:
-        store(writer, Batch(failures=batch.failures))
-        if batch.fragments:
+        store(writer, ReadBatch(failures=batch.failures))
+        if batch.bundles:
             with writer.lock(), writer.workspace.write() as con:
-                save_fragments(con, unpruned(con, batch.fragments, writer.config.traces))
+                save_bundles(con, unpruned_bundles(con, batch.bundles, writer.config.traces))
 
 
 def _widened(window: Window, margin: timedelta) -> Window:
@@ -129,7 +130,8 @@ def count_watched(writer: BatchWriter) -> None:
     totals.scored |= sessions
     totals.usable |= sessions
     for one in (msgspec.json.decode(text, type=_Carried) for text in watches):
-        totals.add(Batch(records=one.records, tests=one.tests), (), (), (), one.named)
+        totals.records.add(one.records)
+        totals.add(one.tests, (), (), (), one.named)
         totals.quarantined += one.quarantined - len(one.named)
         totals.add_gaps(one.gaps)
         totals.findings |= one.findings

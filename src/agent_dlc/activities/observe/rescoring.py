@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 
 from agent_dlc.activities.observe.batch_writer import BatchWriter
-from agent_dlc.activities.observe.batches import RECORDS_A_BATCH, Batch
+from agent_dlc.activities.observe.batches import RECORDS_A_BATCH
 from agent_dlc.activities.observe.pending import assemble_pending
 from agent_dlc.activities.observe.scoring import NOT_SAMPLED, score, triggers
 from agent_dlc.store.fragments import mark_pending, traces_of
@@ -19,7 +19,7 @@ def rescore_stored(writer: BatchWriter) -> None:
         to_judge = set(stale(con, writer.standard, writer.basis, writer.scorers.judged))
     for at in range(0, len(changed), RECORDS_A_BATCH):
         with writer.lock():
-            writer.add(Batch(again=changed[at : at + RECORDS_A_BATCH]))
+            writer.rescore(changed[at : at + RECORDS_A_BATCH])
     for at in range(0, len(fixed), RECORDS_A_BATCH):
         with writer.lock():
             _refresh(writer, fixed[at : at + RECORDS_A_BATCH], to_judge)

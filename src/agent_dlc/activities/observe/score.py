@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from agent_dlc.activities.observe.batches import RECORDS_A_BATCH, Batch
+from agent_dlc.activities.observe.batches import RECORDS_A_BATCH
 from agent_dlc.activities.observe.rescoring import rescore_stored
 from agent_dlc.activities.observe.run import Run
 from agent_dlc.store.sessions import LateOutcome
@@ -17,7 +17,7 @@ class Scored(msgspec.Struct):
 def add_outcomes(run: Run, outcomes: Sequence[LateOutcome]) -> None:
     for at in range(0, len(outcomes), RECORDS_A_BATCH):
         with run.writer.lock():
-            run.writer.add(Batch(results=list(outcomes[at : at + RECORDS_A_BATCH]), insist=True))
+            run.writer.add_outcomes(outcomes[at : at + RECORDS_A_BATCH])
 
 
 def score_sessions(run: Run, *, rescore: bool = False) -> Scored:

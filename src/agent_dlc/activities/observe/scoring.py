@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from agent_dlc.activities.observe.results import joined
 from agent_dlc.checks import Scorers
 from agent_dlc.checks.base import Verdict
 from agent_dlc.checks.intents import intent_of
 from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.workers import WorkerContext
 from agent_dlc.store.alerts import Trigger
 from agent_dlc.store.findings import Cause
 from agent_dlc.store.sessions import Observed, Revision
@@ -42,6 +44,12 @@ def score(scorers: Scorers, revision: Revision) -> Observed:
         for scorer in scorers.all
     }
     return Observed(session, revision.number, intent, standard.version, verdicts)
+
+
+def score_ahead(context: WorkerContext, sessions: Iterable[Session]) -> dict[str, Observed]:
+    """In a worker, which knows nothing of the store: each as if it were new and had no late outcome."""
+    revisions = (Revision(joined(session, (), context.config.prices), 0, "") for session in sessions)
+    return {one.session.session: score(context.scorers, one) for one in revisions}
 
 
 def score_unsettled(scorers: Scorers, revision: Revision) -> Observed:

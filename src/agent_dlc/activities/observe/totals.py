@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from agent_dlc.activities.observe.batches import Batch, Records
+from agent_dlc.activities.observe.batches import Records
 from agent_dlc.activities.observe.quality import Gap
 from agent_dlc.adapters.sources import ReadFailure
 from agent_dlc.store.ingest import Quarantined
@@ -34,17 +34,16 @@ class Totals:
 
     def add(
         self,
-        batch: Batch,
+        tests: set[str],
         usable: Sequence[Session],
         unsettled: Sequence[Session],
         scored: Sequence[Observed],
         held: Sequence[Quarantined],
     ) -> None:
-        self.records.add(batch.records)
         self.usable.update(session.session for session in usable)
         self.unsettled.update(session.session for session in unsettled)
         self.scored.update(one.session.session for one in scored)
-        self.tests |= batch.tests
+        self.tests |= tests
         times = [self.newest, *(session.ended or session.started for session in (*usable, *unsettled))]
         self.newest = max(filter(None, times), default=None)
         self.quarantined += len(held)

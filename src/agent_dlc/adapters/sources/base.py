@@ -1,12 +1,14 @@
 """What Observe asks of a source, and what the sources share."""
 
+import io
 import os
 import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import IO, Any, ClassVar, NamedTuple, Protocol, Self
 from urllib.parse import urlencode
 
 import msgspec
@@ -17,7 +19,8 @@ from agent_dlc.errors import InputError
 from agent_dlc.runtime.durations import parse_duration
 from agent_dlc.runtime.limits import NESTING, RECORD_BYTES, SESSION_STEPS
 from agent_dlc.traces import Record, Session, Step, Unreadable
-from agent_dlc.traces.records import Block, Incomplete, Packed
+from agent_dlc.traces.records import Block, Incomplete, Packed, read_packed, unblocked
+from agent_dlc.traces.streams import GZIP
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,53 @@ def items_of(packed: Iterable[Packed], services: Collection[str]) -> Generator[I
         else:
             yield from of_services([item], services)
     return whole
+
+
+GZIPPED_BYTES = 4 * 2**20
+"""A larger object is inflated by its source, so that several workers can share it."""
+
+
+class Gzipped(Block):
+    """A whole object, still compressed, for a worker to inflate."""
+
+    services: tuple[str, ...] = ()
+    marks: tuple[str, ...] = ()
+    """The keys of later marks that hold only if it can be read to its end."""
+
+    @property
+    def inflated_size(self) -> int:
+        """An estimate: gzip ends with the size of its last member only."""
+        return max(4 * len(self.text), min(int.from_bytes(self.text[-4:], "little"), 200 * len(self.text)))
+
+    def items(self) -> Iterator[Item]:
+        return items_of(read_packed(io.BytesIO(self.text), self.name), self.services)
+
+    def records(self) -> Iterator[Record | Unreadable]:
+        return of_services(unblocked(read_packed(io.BytesIO(self.text), self.name)), self.services)
+
+
+class ObjectSource:
+    """A source of files or objects."""
+
+    _inflates = True
+
+    def compressed(self) -> Self:
+        """The same source, but it gives small gzip objects as `Gzipped`. The caller must heed their `marks`."""
+        source = copy(self)
+        source._inflates = False
+        return source
+
+    def _items_in(
+        self, stream: IO[bytes], name: str, services: Collection[str], marks: tuple[str, ...]
+    ) -> Generator[Item, None, bool]:
+        """Returns False if the object is known not to have been read to its end."""
+        if not self._inflates and stream.seekable():
+            is_small = stream.read(len(GZIP)) == GZIP and stream.seek(0, os.SEEK_END) <= GZIPPED_BYTES
+            stream.seek(0)
+            if is_small:
+                yield Gzipped(name, 0, stream.read(), False, False, services=tuple(services), marks=marks)
+                return True
+        return (yield from items_of(read_packed(stream, name), services))
 
 
 _OTLP_GROUPS = ("resourceSpans", "batches", "resourceLogs")

@@ -4,12 +4,20 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from agent_dlc.adapters.sources.base import Cursor, Item, Mark, ReadFailure, Window, identity, items_of, state_of
+from agent_dlc.adapters.sources.base import (
+    Cursor,
+    Item,
+    Mark,
+    ObjectSource,
+    ReadFailure,
+    Window,
+    identity,
+    state_of,
+)
 from agent_dlc.traces import trace_files
-from agent_dlc.traces.paths import read_file
 
 
-class Files:
+class Files(ObjectSource):
     applies_window: ClassVar[bool] = False
 
     def __init__(self, path: Path, services: Collection[str] = ()) -> None:
@@ -25,7 +33,8 @@ class Files:
                 state = state_of(stat.st_size, f"{stat.st_mtime_ns}:{stat.st_ctime_ns}")
                 if cursor.get(str(file)) == state:
                     continue
-                whole = yield from items_of(read_file(file), self._services)
+                with file.open("rb") as stream:
+                    whole = yield from self._items_in(stream, str(file), self._services, (str(file),))
             except OSError as error:
                 yield ReadFailure.of(str(file), error)
                 continue

@@ -16,18 +16,18 @@ from agent_dlc.adapters.sources.base import (
     Cursor,
     Item,
     Mark,
+    ObjectSource,
     Permission,
     ReadFailure,
     Window,
     iam_literal,
     identity,
-    items_of,
     state_of,
 )
 from agent_dlc.config.observe import SourceSettings
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.limits import OBJECT_BYTES
-from agent_dlc.traces.records import is_bookkeeping, read_packed
+from agent_dlc.traces.records import is_bookkeeping
 
 _DATED = re.compile(
     r"(?<!\d)(?P<year>20\d\d)(?P<cut>[/-])(?:month=)?(?P<month>\d\d)(?P<in_month>(?P=cut))(?:day=)?(?P<day>\d\d)/",
@@ -89,7 +89,7 @@ _MEANINGS = {
 Entry = dict[str, Any]
 
 
-class S3:
+class S3(ObjectSource):
     applies_window: ClassVar[bool] = False
 
     def __init__(self, location: str, settings: SourceSettings) -> None:
@@ -188,7 +188,7 @@ class S3:
     ) -> Generator[Item, None, bool]:
         try:
             with fetched.result() as copy:
-                whole = yield from items_of(read_packed(copy, self._name(entry)), self._services)
+                whole = yield from self._items_in(copy, self._name(entry), self._services, (entry["Key"], _LISTED))
         except (ServiceError, OSError) as error:
             is_archived = isinstance(error, aws.AwsRefusal) and error.code == "InvalidObjectState"
             if not (is_archived and cursor.get(entry["Key"]) == _state(entry) + _ARCHIVED):
