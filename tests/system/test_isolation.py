@@ -10,6 +10,7 @@ import pytest
 from agent_dlc.maintenance.archive import pack
 from agent_dlc.store import Workspace
 from tests.builders import call, says, user
+from tests.production import AIRLINE, CANCEL, LOOKUP, findings, turn, write
 
 CHECK = """
 import os, re, time
@@ -97,6 +98,18 @@ def test_many_conversations_with_one_id_are_each_found_again(night):
     assert night(records([]) + records(["ask"])).json["sessions"] == 0
     with Workspace(Path(".dlc")).read() as con:
         assert con.execute("SELECT count(DISTINCT session) FROM sessions").fetchall() == [(40,)]
+
+
+@pytest.mark.parametrize(("users", "days"), [(("al", "bo"), 1), (("al", "bo"), 19), (("al", "al"), 19)])
+def test_spans_that_reuse_an_id_are_another_session(dlc, users, days):
+    def observe(spans, name):
+        spans[-1]["attributes"]["user.id"] = name
+        return dlc("observe", AIRLINE, "--source", write(spans, f"{spans[0]['traceId']}.jsonl"), "--json")
+
+    observe(turn("a", "t1", LOOKUP, CANCEL), users[0])
+    assert observe(turn("a", "t2", CANCEL, at=days * 86400), users[1]).json["sessions"] == 1
+    ((failed,),) = findings().values()
+    assert failed.startswith("a~")
 
 
 def damage(how):

@@ -1,9 +1,10 @@
 """Sessions from fragments."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import SESSION_STEPS
 from agent_dlc.traces.formats import bedrock
 from agent_dlc.traces.fragment import Fragment, moment
@@ -19,6 +20,8 @@ READER_REVISION = 2
 """Raise it with each fix that changes what stored spans are read as, so that their sessions count as stale."""
 
 _EVIDENCE: tuple[Evidence, ...] = get_args(Evidence)
+_HOUR = 3600 * 10**9
+_WEEK = 7 * 24 * _HOUR
 
 
 def assemble(fragments: Iterable[Fragment], names: TraceSettings | None = None) -> Iterator[Session | Unreadable]:
@@ -37,10 +40,40 @@ def assemble(fragments: Iterable[Fragment], names: TraceSettings | None = None) 
     for trace in sorted(map(Trace, by_trace.values()), key=lambda trace: (trace.start, trace.fragments[0].trace)):
         if not trace.is_noise:
             sessions[trace.session(keys.session)].append(trace)
-    for name, traces in sessions.items():
+    for name, traces in (one for pair in sessions.items() for one in _told_apart(*pair, keys)):
         session = _session(name, traces, keys)
         too_long = len(session.steps) > SESSION_STEPS.value
         yield Unreadable(f"session {name}", SESSION_STEPS.refusal) if too_long else _with_leaks(session)
+
+
+def _told_apart(name: str, traces: list[Trace], keys: Attributes) -> Iterator[tuple[str, list[Trace]]]:
+    """The conversations that used one id. The first keeps it, and the others are ID~HASH."""
+    groups, end = [traces[:1]], max(traces[0].start, traces[0].end)
+    for trace in traces[1:]:
+        if _starts_another(groups[-1], trace, trace.start - end, keys):
+            groups.append([])
+        groups[-1].append(trace)
+        end = max(end, trace.start, trace.end)
+    yield name, groups[0]
+    uses: Counter[str | None] = Counter()
+    for group in groups[1:]:
+        user = _name(group, keys.user)
+        uses[user] += 1
+        yield f"{name}~{content_hash([user, uses[user]])[:8]}", group
+
+
+def _starts_another(earlier: list[Trace], trace: Trace, pause: int, keys: Attributes) -> bool:
+    """A pause alone is not enough, since users come back to a conversation, and nor is a second user joining it."""
+    if pause <= _HOUR:
+        return False
+    before, after = _name(earlier, keys.user), _name([trace], keys.user)
+    if before and after and before != after:
+        return True
+    return pause > _WEEK and (words := _opening(trace, keys)) is not None and words == _opening(earlier[0], keys)
+
+
+def _opening(trace: Trace, keys: Attributes) -> str | None:
+    return next((text for _, text in _session("", [trace], keys).said_by("user")), None)
 
 
 def _with_leaks(session: Session) -> Session:

@@ -110,7 +110,7 @@ def _assembled(now: datetime, context: WorkerContext, chunk: _TraceChunk) -> Ass
             chunk.stored -= {name, *traces_of.get(name, ())}
             continue
         built.add(item.session)
-        own = traces_of.get(item.session, [])
+        own = traces_of.get(item.session) or traces_of.get(item.session.rpartition("~")[0], [])
         if item.session.startswith(TEST_ID):
             batch.tests.add(item.session)
         elif own and not any(window.holds(item) for trace in own for window in chunk.windows[trace]):
