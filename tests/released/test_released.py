@@ -100,3 +100,11 @@ def test_its_spans_are_stale_until_they_are_read_again(dlc, stored):
     assert query(earlier) == []
     assert list(map(query, ids)) == before
     assert dlc("triage", "show", stored["finding"], "--json").json["reviews"][0]["action"] == "confirm"
+
+
+@pytest.mark.parametrize("stored", [KEPT[0].with_stem("format-9-judged")], indirect=True, ids=["first release"])
+def test_its_spans_are_pruned_with_those_in_bundles(dlc, stored):
+    dlc("observe", "standard", "--source", write_lines("late.jsonl", turn("spans", "later", "note", at=100)))
+    assert query("SELECT DISTINCT bundle IS NULL FROM fragments ORDER BY 1") == [(False,), (True,)]
+    dlc("prune", "--older-than", "1h")
+    assert query("FROM fragments") == []
