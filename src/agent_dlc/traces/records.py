@@ -111,7 +111,7 @@ def _text(head: bytes, chunks: Iterator[bytes], name: str, faults: list[str]) ->
             lines = reader.number
         elif piece.text:
             yield Block(name, lines, piece.text, exported, piece.is_last and bool(faults))
-            lines += piece.text.count(b"\n") + (not piece.text.endswith(b"\n"))
+            lines += sum(1 for _ in io.BytesIO(piece.text))  # On long lines, far quicker than `count`.
     if faults:
         yield Incomplete(f"{name}:{max(lines, 1)}", faults[0])
 

@@ -213,10 +213,11 @@ def _linked(nodes: list[Node]) -> Iterator[Node]:
                 node.activity.kind = "link" if above and above.agent else "agent"
             if node.activity and node.kind == "agent" and above and above.side and not above.agent:
                 node.activity.kind = "link"
-            node.is_model_call = node.kind == "model"
+            kind = node.kind
+            node.is_model_call = kind == "model"
             node.side = bool((above and above.side) or (node.activity and node.activity.side))
-            node.side = node.side or (node.kind == "agent" and _is_bystander(node))
-            node.agent = (above and above.agent) or (node if node.kind == "agent" else None)
+            node.side = node.side or (kind == "agent" and _is_bystander(node))
+            node.agent = (above and above.agent) or (node if kind == "agent" else None)
             node.tool = above and (above if above.kind == "tool" else above.tool)
             for child in children.pop(node.span.span, ()):
                 child.above = node

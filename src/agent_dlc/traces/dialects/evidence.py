@@ -17,7 +17,6 @@ _JSON = re.compile(r'\s*(\[\s*)*\{\s*"')
 _MESSAGES = re.compile(r'"(role|messages|parts|choices|generations|object|toolUse|text)"\s*:')
 _HOSTED = ("mcp_call", "code_interpreter_call", "web_search_call", "file_search_call", "image_generation_call")
 _HOSTED_USES = ("server_tool_use", "mcp_tool_use")
-_NAMES_HOSTED = re.compile("|".join((*_HOSTED, *_HOSTED_USES)))
 
 
 def review(span: Fragment, activity: Activity) -> None:
@@ -48,7 +47,7 @@ def _review_model(span: Fragment, model: Activity) -> None:
         # One limit cuts every attribute to the same length.
         model.missing.add("text")
     # Only the whole response shows hosted calls.
-    if any('"resp_' in value or '"response"' in value or _NAMES_HOSTED.search(value) for value in cut):
+    if any('"resp_' in value or '"response"' in value or _names_hosted(value) for value in cut):
         model.missing.add("tools")
     if not model.hosted:
         _add_hosted(model, outputs)
@@ -98,10 +97,14 @@ def _parameters(written: Any) -> list[str]:
     return list(names) if isinstance(names, dict) else []
 
 
+def _names_hosted(text: str) -> bool:
+    return any(name in text for name in _HOSTED + _HOSTED_USES)
+
+
 def _add_hosted(model: Activity, outputs: list[Any]) -> None:
     """The items of OpenAI's Responses and the blocks of Anthropic's Messages, in the provider's own response."""
     for value in outputs:
-        if not (_NAMES_HOSTED.search(str(value)) and isinstance(response := parsed(value), dict)):
+        if not (_names_hosted(str(value)) and isinstance(response := parsed(value), dict)):
             continue
         items = response.get("output") or response.get("content")
         items = [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

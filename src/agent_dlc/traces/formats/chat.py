@@ -81,7 +81,8 @@ def session_of(messages: Any, fields: Json) -> Session:
 
 def mark_calls_in_text(session: Session) -> Session:
     """Some prompts have the model write its calls as XML, where we cannot tell which of them ran."""
-    if any(step.kind == "assistant" and step.text and _CALL_IN_TEXT.search(step.text) for step in session.steps):
+    said = (step.text for step in session.steps if step.kind == "assistant" and step.text and "<" in step.text)
+    if any(map(_CALL_IN_TEXT.search, said)):
         _mark(session, "tools")
     return session
 
@@ -149,7 +150,7 @@ class _Chat:
             role = _role(role)
         if type(body) is str and len(message) == 2 and role in ("user", "assistant"):  # Most are only words.
             self.steps.append(Step(role, body, message=number if role == "assistant" else None))
-        elif message.get("unread") is True and "content" not in message:
+        elif "content" not in message and message.get("unread") is True:
             self.lost_calls = self.lost_text = True
         elif role == "assistant":
             self._assistant(message, read_content(body), number)
