@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from agent_dlc.errors import InputError
 from agent_dlc.traces import Record, Session, Step, Unreadable, Usage, read_record, session_from_record
-from agent_dlc.traces.formats import Noise
+from agent_dlc.traces.formats import ENVELOPES, FORMATS, Noise, cloudwatch
 
 
 def one(record):
@@ -179,3 +179,10 @@ def test_a_log_line_that_may_hold_a_call_is_not_noise():
 @pytest.mark.parametrize("case", json.loads(Path(__file__).with_name("first_ids.json").read_text()))
 def test_a_hashed_id_is_what_the_first_release_gave(case):
     assert one(case["record"]).session == case["id"]
+
+
+@pytest.mark.parametrize("value", ["text", 1, None, {}, [], [{"traceId": "t", "role": "user"}]])
+def test_no_other_format_reads_a_record_with_only_the_fields_of_a_span(value):
+    records = [dict.fromkeys(cloudwatch.FIELDS, value), *({field: value} for field in cloudwatch.FIELDS)]
+    others = [read for read in (*ENVELOPES, *FORMATS) if read is not cloudwatch.read]
+    assert {read.__module__ for read in others for record in records if read(record) is not None} == set()
