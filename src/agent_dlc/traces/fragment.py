@@ -22,6 +22,7 @@ _SESSION_KEYS += (
     *(f"langsmith.metadata.{key}" for key in ("thread_id", "session_id", "conversation_id")),
 )
 _PLUMBING = ("http.", "url.", "rpc.", "db.", "messaging.")
+_STUB_KEYS = frozenset({"session.id", "retry_attempts"})
 _UNUSED = (
     *_PLUMBING,
     *("aws.", "net.", "network.", "server.", "client.", "telemetry.", "user_agent.", "PlatformType"),
@@ -109,6 +110,11 @@ class Fragment(msgspec.Struct, omit_defaults=True, kw_only=True):
             if key == "session.id" and self.session:
                 break
         return self.session
+
+    @property
+    def is_stub(self) -> bool:
+        """Plumbing that says nothing but its place in the trace and its session, as most of AgentCore's spans do."""
+        return self.plumbing and not self.events and self.attributes.keys() <= _STUB_KEYS
 
     @property
     def exception(self) -> Json | None:

@@ -328,7 +328,7 @@ def usage_of(nodes: list[Node]) -> Usage:
     One model call can be reported at three levels, and an agent span may be cumulative.
     """
     usage = Usage()
-    nodes = [node for node in nodes if node.span.attributes]
+    nodes = [node for node in nodes if node.span.attributes and (node.activity or not node.span.is_stub)]
     used = {node: _used(node) for node in nodes if not _COUNTS.isdisjoint(node.span.attributes)}
     calls = [node for node in nodes if node.kind == "model"]
     for field in _ALIASES:

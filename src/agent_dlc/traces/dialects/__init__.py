@@ -23,7 +23,7 @@ DIALECTS: tuple[Dialect, ...] = (
 
 
 def activity_of(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
-    if not span.attributes and not span.scope.startswith(("strands", "gcp.")):
+    if (not span.attributes or (span.is_stub and not messages)) and not span.scope.startswith(("strands", "gcp.")):
         return None
     for read in DIALECTS:
         if activity := read(span, messages):
