@@ -4,6 +4,7 @@ from typing import Any
 
 from prefect import State
 
+from agent_dlc.activities.observe.health import Health
 from agent_dlc.flows.common import (
     Bundle,
     Config,
@@ -21,9 +22,10 @@ from agent_dlc.flows.common import (
     dlc_flow,
 )
 from agent_dlc.flows.concurrency import INGEST, WORK, with_locks
+from agent_dlc.flows.nightly import alert_on_failed, observe_alone
 from agent_dlc.tasks.common import ProjectPaths
 from agent_dlc.tasks.inner_loop import build_agent, decide_release, define_standard, evaluate_agent
-from agent_dlc.tasks.outer_loop import feed_back, observe_production
+from agent_dlc.tasks.outer_loop import feed_back
 
 
 @dlc_flow
@@ -80,11 +82,14 @@ def observe(
 ) -> State[Any]:
     """Score production, and group its failures into findings."""
     paths = ProjectPaths(workspace, config)
-    return conclude(standard, observe_production(paths, standard, sources or (), since, until, sample))
+    return conclude(standard, observe_alone(paths, standard, sources or (), since, until, sample))
 
 
 @dlc_flow
 @with_locks(WORK)
 def feedback(standard: Standard, workspace: Workspace = None, config: Config = None) -> State[Any]:
     """Turn reviewed findings into regression cases and tickets."""
-    return conclude(standard, feed_back(ProjectPaths(workspace, config), standard))
+    paths = ProjectPaths(workspace, config)
+    fed_back = feed_back(paths, standard)
+    alert_on_failed(Health(paths.open(), fed_back.result.standard), fed_back)
+    return conclude(standard, fed_back)

@@ -6,8 +6,8 @@ from prefect import State
 
 from agent_dlc.flows.common import Config, Sample, Sources, Standard, Start, Until, Workspace, conclude, dlc_flow
 from agent_dlc.flows.concurrency import WORK, with_locks
+from agent_dlc.flows.nightly import observe_alone
 from agent_dlc.tasks.common import ProjectPaths
-from agent_dlc.tasks.outer_loop import observe_production
 
 
 @dlc_flow
@@ -23,4 +23,4 @@ def backfill(
 ) -> State[Any]:
     """Score a past window of production. It moves no cursor, and scores no session twice."""
     paths = ProjectPaths(workspace, config)
-    return conclude(standard, observe_production(paths, standard, sources or (), since, until, sample))
+    return conclude(standard, observe_alone(paths, standard, sources or (), since, until, sample))

@@ -11,6 +11,7 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
 from pydantic import Field
 
+from agent_dlc.activities.observe.health import reason
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.render.blocks import Heading, Report
 from agent_dlc.runtime.exit_codes import Exit
@@ -102,7 +103,12 @@ def attempt(activity: str, step: Callable[[], TaskResult[Any]]) -> TaskResult[An
             log.exception("%s crashed", activity)
         code = Exit.BAD_INPUT if isinstance(error, InputError) else Exit.COULD_NOT_TELL
         return TaskResult(
-            activity, {"error": str(error)}, [Heading(f"{activity} failed: {error}", "bad")], code, "Failed"
+            activity,
+            {"error": str(error)},
+            [Heading(f"{activity} failed: {error}", "bad")],
+            code,
+            "Failed",
+            failure=reason(error),
         )
 
 

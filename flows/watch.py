@@ -4,11 +4,13 @@ from typing import Any
 
 from prefect import State
 
+from agent_dlc.activities.observe import alert_if_source_fails, checked_window
+from agent_dlc.activities.observe.health import recorded
 from agent_dlc.flows.common import Config, Sources, Standard, Workspace, attempt, conclude, dlc_flow, with_results
 from agent_dlc.flows.concurrency import INGEST, with_locks
 from agent_dlc.tasks.common import ProjectPaths
 from agent_dlc.tasks.maintenance import send_back
-from agent_dlc.tasks.outer_loop import watch_production
+from agent_dlc.tasks.observe import assemble, ingest, notify, open_run, score
 
 
 @dlc_flow
@@ -18,5 +20,14 @@ def watch(
 ) -> State[Any]:
     """Read what is new in production, and check hard constraints and stop conditions."""
     paths = ProjectPaths(workspace, config)
-    watched = watch_production(paths, standard, sources or ())
+    project = paths.open()
+    with recorded(project, standard, "watch") as (record, health):
+        window = checked_window(project, sources or (), None, None, 1)
+        with open_run(record, health, standard, sources or (), window) as run:
+            for source in run.sources:
+                with alert_if_source_fails(run, source):
+                    ingest(run, source)
+            assemble(run)
+            score(run)
+            watched = notify(run)
     return conclude(standard, watched, *with_results(attempt("send", lambda: send_back(paths, standard))))

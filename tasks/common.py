@@ -1,11 +1,12 @@
 """What the tasks share: how they are run, what they return, and their artifacts."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar
 
-from prefect import State, task
+from prefect import State, Task, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
@@ -24,7 +25,10 @@ def publish(name: str, report: Report) -> None:
 
 Result = TypeVar("Result", covariant=True)
 
+Parameters = ParamSpec("Parameters")
+
 WITHHELD = "not shown in Prefect"
+STATES = {Exit.MET: "Completed", Exit.NOT_MET: "Alerted", Exit.COULD_NOT_TELL: "Inconclusive"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,12 @@ class TaskResult(Generic[Result]):
     """The name of the flow run's state, if this activity decides it."""
     public: Report | None = None
     """Published to Prefect in place of `report`, when that may quote a trace."""
+    failure: str | None = None
+    """Why it did not run to its end, in words that may go into an alert."""
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[Parameters, Result], /) -> Task[Parameters, Result]: ...
 
 
 def _service_failed(_task: Any, _run: Any, state: State[Any]) -> bool:
@@ -60,12 +70,19 @@ def _service_failed(_task: Any, _run: Any, state: State[Any]) -> bool:
 # a stale verdict, a retry would call a live agent again, and an agent's prints are trace text.
 once = task(cache_policy=NO_CACHE, persist_result=False, log_prints=False, retries=0)
 
-# For activities that call a service and are safe to repeat.
-with_retries = task(
-    cache_policy=NO_CACHE,
-    persist_result=False,
-    log_prints=False,
-    retries=2,
-    retry_delay_seconds=[1, 5],
-    retry_condition_fn=_service_failed,
-)
+
+def retried(*, timeout: float, delays: Sequence[float] = (1, 5), run_name: str | None = None) -> _Decorator:
+    """For work that calls a service and is safe to repeat. It is retried after each delay. All times are seconds."""
+    return task(
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        log_prints=False,
+        retries=len(delays),
+        retry_delay_seconds=list(delays),
+        retry_condition_fn=_service_failed,
+        timeout_seconds=timeout,
+        task_run_name=run_name,
+    )
+
+
+with_retries = retried(timeout=2 * 3600)

@@ -42,7 +42,7 @@ def state_of(api, ran):
 
 def artifact_of(api, ran):
     query = {"artifacts": {"flow_run_id": {"any_": [ran.json["flow_run"]]}}}
-    (artifact,) = api.post("/artifacts/filter", json=query).json()
+    (artifact,) = [one for one in api.post("/artifacts/filter", json=query).json() if not one["task_run_id"]]
     assert artifact["type"] == "markdown"
     return artifact["data"]
 

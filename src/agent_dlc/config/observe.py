@@ -88,13 +88,6 @@ class Expectation(Model):
         named = (self.args[key] for key in _NAME_COLUMNS if key in self.args)
         return [str(name) for one in named for name in (one if isinstance(one, list) else [one])]
 
-    @model_validator(mode="after")
-    def _known_columns(self) -> Self:
-        for name in self.columns:
-            if name not in COLUMNS:
-                raise mistake(f"unknown column {name!r}; {did_you_mean(name, COLUMNS)}", "args")
-        return self
-
 
 class Quality(Model):
     min_sessions: PositiveInt | None = None
@@ -102,6 +95,8 @@ class Quality(Model):
     max_sessions: PositiveInt | None = None
     max_age: Span | None = None
     """How old the newest session may be."""
+    max_quarantined: Share = 0.05
+    """The share of records that may be quarantined before that is an alert."""
     expectations: tuple[Expectation, ...] = ()
 
     @model_validator(mode="after")

@@ -15,6 +15,7 @@ from agent_dlc.stats import Tally
 from agent_dlc.store.alerts import Alert
 from agent_dlc.store.drift import Accepted
 from agent_dlc.store.ingest import Quarantined
+from agent_dlc.store.observe_runs import RunRecord
 
 _FINDINGS = 10
 _UNREAD = 20
@@ -52,11 +53,12 @@ def _headline(observation: Observation) -> Heading:
     outcomes: list[tuple[object, str, Tone]] = [
         ("hard" in kinds, "a hard constraint failed", "bad"),
         ("stop" in kinds, "a limited rollout is stopped", "bad"),
-        (any(alert.key for alert in observation.alerts), "something has changed", "bad"),
+        (any(alert.key for alert in observation.alerts if alert.kind != "pipeline"), "something has changed", "bad"),
         (observation.unread, "some of it could not be read", "unsure"),
         ("no_data" in kinds, "no data", "unsure"),
         ("error" in kinds, "a hard constraint could not be checked", "unsure"),
         (observation.quarantined or observation.records.quarantined, "some of it could not be scored", "unsure"),
+        ("pipeline" in kinds, "the pipeline needs attention", "unsure"),
         (not observation.sessions and observation.unsettled, "waiting for sessions to settle", "plain"),
         (not observation.sessions, "nothing new", "plain"),
         (any(tally.fail or tally.error for tally in tallies), "no new alert, but not every session passed", "unsure"),
@@ -200,12 +202,24 @@ def _passed(rate: Rate | None) -> str:
     return f"{rate.rate:.0%} of {rate.sessions} ({baseline})"
 
 
+def _last_runs(runs: Sequence[RunRecord]) -> list[str]:
+    lines = [
+        f"{one.kind} last ran for {one.standard} at {one.started:%Y-%m-%d %H:%M} UTC: "
+        + ("it has not ended" if one.outcome == "running" else one.outcome)
+        + (f", {counted(one.records, 'record')} read, {counted(one.sessions, 'session')} scored" if one.sources else "")
+        for one in runs
+    ]
+    kinds = {one.kind for one in runs}
+    return lines + [f"{kind} has no recorded run" for kind in ("observe", "watch") if kind not in kinds]
+
+
 def diagnosis_report(diagnosis: Diagnosis) -> Report:
     report: Report = [Heading("Settings and sources")]
     report += [
         Text(f"{'✓' if one.status == 'ok' else '✗'} {one.subject}: {one.says}", _TONES[one.status])
         for one in diagnosis.checks
     ]
+    report += [Heading("Last runs"), Bullets(_last_runs(diagnosis.runs))]
     if not diagnosis.criteria:
         return [*report, Text("Name a standard to see whether traces carry what its criteria need.", "quiet")]
     rows: list[list[Text | str]] = [

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal
+from uuid import NAMESPACE_URL, uuid5
 
 import msgspec
 
@@ -11,7 +12,7 @@ from agent_dlc.store.workspace import Connection, among, append, listed, stored_
 
 # An alert is stored with the verdicts that caused it, and waits until an Observe run reports it.
 
-Kind = Literal["hard", "error", "no_data", "drift", "stop"]
+Kind = Literal["hard", "error", "no_data", "drift", "stop", "pipeline"]
 _EXAMPLES = 3
 
 
@@ -24,7 +25,7 @@ class Alert(msgspec.Struct):
     examples: list[str] = []
     """The ids of a few of those sessions."""
     key: str | None = None
-    """This and the following fields describe drift. An alert of a stopped rollout has only `key` and `says`."""
+    """This and the following fields describe drift. A `stop` or `pipeline` alert has only `key` and `says`."""
     measure: str | None = None
     since: Any = None
     before: Any = None
@@ -72,6 +73,11 @@ def findings_to_report(con: Connection, standard: str) -> set[str]:
     return {finding for (finding,) in con.execute(query, [standard]).fetchall()}
 
 
+def unreported_alerts(con: Connection, standard: str) -> list[Alert]:
+    query = "SELECT DISTINCT kind, criterion, intent FROM alerts WHERE standard = ? AND reported IS NULL ORDER BY ALL"
+    return [Alert(*row) for row in con.execute(query, [standard]).fetchall()]
+
+
 def take_alerts(
     con: Connection, standard: str, *, watching: bool = False, covered: Collection[str] | None = ()
 ) -> list[Alert]:
@@ -114,11 +120,21 @@ def save_notice(con: Connection, standard: str, notice: Notice) -> None:
     con.execute("DELETE FROM notices WHERE standard = ? AND key = ?", [standard, notice.key])
     if notice.state == "open":
         con.execute("INSERT INTO notices VALUES (?, ?, ?, ?)", [standard, notice.key, _json(notice), stored_time()])
+    else:
+        con.execute("INSERT INTO cleared_notices VALUES (?, ?)", [standard, notice.key])
 
 
 def enqueue(con: Connection, standard: str, channel: str, notice: Notice) -> None:
-    query = "INSERT INTO outbox (standard, channel, notice, queued) VALUES (?, ?, ?, ?)"
-    con.execute(query, [standard, channel, _json(notice), stored_time()])
+    """The id follows from what the message is about, so a restored workspace repeats it under the same id.
+
+    Call it before `save_notice`, which counts a clearing, so that a recurrence gets a new id.
+    """
+    query = "SELECT count(*) FROM cleared_notices WHERE standard = ? AND key = ?"
+    ((times_cleared,),) = con.execute(query, [standard, notice.key]).fetchall()
+    about = msgspec.json.encode([standard, channel, notice.key, notice.state, times_cleared]).decode()
+    message = str(uuid5(NAMESPACE_URL, about))
+    con.execute("DELETE FROM outbox WHERE id = ?", [message])
+    con.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", [message, standard, channel, _json(notice), stored_time()])
 
 
 def unsent(con: Connection, standard: str, channel: str) -> list[tuple[str, Notice]]:

@@ -14,7 +14,7 @@ from agent_dlc.runtime.locks import read_write_lock
 from agent_dlc.store.decisions import Stop, all_stops
 from agent_dlc.store.workspace import DamagedStore, Workspace
 
-_BOOKKEEPING = ("migrations", "secrets")
+_BOOKKEEPING = ("migrations", "secrets", "observe_runs", "notices", "cleared_notices")
 
 
 def wal_path(workspace: Workspace) -> Path:

@@ -106,6 +106,10 @@ def list_quarantine(con: Connection, standard: str) -> list[Quarantined]:
     return [Quarantined(*row) for row in con.execute(query, [standard]).fetchall()]
 
 
+def has_quarantine(con: Connection, standard: str) -> bool:
+    return bool(con.execute("SELECT 1 FROM quarantine WHERE standard = ? LIMIT 1", [standard]).fetchall())
+
+
 def held_ids(con: Connection, standard: str) -> list[str]:
     query = "SELECT id FROM quarantine WHERE standard = ? ORDER BY stored, rowid"
     return [key for (key,) in con.execute(query, [standard]).fetchall()]

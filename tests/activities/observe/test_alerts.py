@@ -171,7 +171,7 @@ def test_watches_only_learn_tools_until_the_first_night(dlc):
 def test_prune_reaches_watches_and_waiting_messages(dlc, hook, monkeypatch):
     change = {"since": date(2026, 3, 1), "before": 0.05, "after": 0.3, "cause": "unknown", "says": ""}
     drift = Drift(key="k", kind="drift", criterion="c", measure="fail", intent="i", sessions=["zelda-1", "b"], **change)
-    monkeypatch.setattr("agent_dlc.activities.observe.detect", lambda *_: [drift])
+    monkeypatch.setattr("agent_dlc.activities.observe.drift.detect", lambda *_: [drift])
     monkeypatch.delenv("HOOK")
     args, steps = (write_standard([NO_WIPE]), "--source"), [user(), call("look")]
     sessions = [{"session": "zelda-1", "user": "zelda", "steps": steps}, {"session": "b", "steps": steps}]
@@ -199,7 +199,7 @@ def test_a_drift_message_says_what_moved_and_masks_ids(dlc, hook, monkeypatch):
         **change,
     )
     for drifts, code in ([drift], 1), ([drift], 0), ([], 0):
-        monkeypatch.setattr("agent_dlc.activities.observe.detect", lambda *_, drifts=drifts: drifts)
+        monkeypatch.setattr("agent_dlc.activities.observe.drift.detect", lambda *_, drifts=drifts: drifts)
         traffic("a", "quick")
         assert dlc("observe", write_standard([SHORT]), "--source", "prod").code == code
     assert told(hook) == [("drift", "open"), ("drift", "cleared")]

@@ -91,7 +91,7 @@ def test_a_failure_stands_when_its_session_outgrows_the_limit(observe, monkeypat
 
 def test_an_alert_of_a_stopped_run_still_names_its_finding(observe, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("agent_dlc.activities.observe.conclude", lambda *_, **__: 1 / 0)
+        patch.setattr("agent_dlc.activities.observe.notify.conclude", lambda *_, **__: 1 / 0)
         assert observe(write([session("a", CANCEL)])).code == 3
     (finding,) = observe("night.jsonl").json["findings"]
     assert stored("SELECT key FROM notices") == [(finding["id"],)]

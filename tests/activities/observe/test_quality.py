@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agent_dlc.activities.observe.quality import inspect_batch, inspect_run
+from agent_dlc.activities.observe.quality import freshness_gap, inspect_batch, own_gaps, volume_gap
 from agent_dlc.checks import Scorers
 from agent_dlc.config.observe import COLUMNS, Quality
 from agent_dlc.errors import InputError
@@ -37,7 +37,7 @@ def session(tool="refund", args=None, **fields):
 
 def own(scorers, name, **args):
     sessions = [session(args={}, user="a"), session(args={}), session(args={}, usage=None)]
-    gaps = inspect_batch(sessions, scorers, Quality(expectations=[{"expect": name, "args": args}] * 2)).gaps
+    gaps = own_gaps(sessions, Quality(expectations=[{"expect": name, "args": args}] * 2))
     return [(gap.sessions, gap.says) for gap in gaps if not gap.criteria][:1]
 
 
@@ -47,7 +47,7 @@ def test_needs_follow_from_the_checks(scorers):
 
 def test_a_gap_names_only_the_criteria_that_it_kept_from_being_scored(scorers):
     sessions = [session(args={}), session(), session("other"), session(args={}, usage=None)]
-    found = inspect_batch(sessions, scorers, Quality())
+    found = inspect_batch(sessions, scorers)
     assert not found.unscorable
     assert [(gap.expectation, gap.criteria, gap.sessions) for gap in found.gaps] == [
         ("has_args", ("amount",), 1),
@@ -62,7 +62,7 @@ def test_only_what_cannot_be_scored_is_held_back(scorers):
         session(ended_by="not_run"),
         session("delete", ended_by="not_run"),
     ]
-    assert set(inspect_batch(sessions, scorers, Quality()).unscorable) == {0, 2}
+    assert set(inspect_batch(sessions, scorers).unscorable) == {0, 2}
 
 
 def test_a_teams_own_expectations(scorers):
@@ -95,6 +95,8 @@ def test_a_mistaken_expectation_is_an_error(scorers, name, args, message):
 
 def test_volume_and_freshness():
     now, settings = datetime.now(UTC), Quality(min_sessions=5, max_sessions=9, max_age="6h")
-    assert inspect_run(5, now, settings) == inspect_run(0, None, Quality()) == []
+    assert volume_gap(5, settings) is None
+    assert freshness_gap(5, now, settings) is None
     for count, newest in ((4, now - timedelta(hours=7)), (10, None)):
-        assert [gap.expectation for gap in inspect_run(count, newest, settings)] == ["volume", "freshness"]
+        assert volume_gap(count, settings).expectation == "volume"
+        assert freshness_gap(count, newest, settings).expectation == "freshness"

@@ -1,43 +1,39 @@
 """Observe: read production, score what is new, and group its failures into findings.
 
-`observe` and `watch` are here. The other modules, in the order of the work:
+`observe` and `watch` call the stages in order, and the flows call the same stages as tasks. Each stage is in the module
+of its name: ingest, assemble, score, judge, quality, drift, notify. They share:
 
-- reading, batches, results: read the sources into batches
-- pending, revisions, pruned: assemble sessions from spans, and tell new ones from copies and pruned ones
-- quality, quarantine: check the data, and hold back what cannot be scored
-- scoring, sampling, rescoring, batch_writer: score sessions, and store the verdicts
-- leads, drift, rerun, alerts: find what needs attention, and report it
+- run: what every stage is given
+- health: the record of runs, and alerts about the pipeline itself
+- alerts: storing and sending alerts
 - totals, observation: the result of a run
-- doctor: checks the settings and the traces
+
+`doctor` checks the settings and the traces, and `rerun` runs the test set again.
 """
 
 import logging
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from agent_dlc.activities.observe.alerts import deliver, drift_message
+from msgspec.structs import replace
+
 from agent_dlc.activities.observe.assemble import assemble_sessions
-from agent_dlc.activities.observe.batch_writer import BatchWriter
-from agent_dlc.activities.observe.drift import detect
-from agent_dlc.activities.observe.drift.result import Drift
-from agent_dlc.activities.observe.ingest import ingest_source
+from agent_dlc.activities.observe.drift import detect_drift
+from agent_dlc.activities.observe.health import reason, recorded
+from agent_dlc.activities.observe.ingest import Ingested, ingest_source
 from agent_dlc.activities.observe.judge import judge_sample
-from agent_dlc.activities.observe.observation import Observation, conclude
-from agent_dlc.activities.observe.pending import assemble_pending
-from agent_dlc.activities.observe.quality import inspect_run
-from agent_dlc.activities.observe.reading import begin_watch, count_watched, end_watch, read_source
-from agent_dlc.activities.observe.rescoring import rescore_stored
+from agent_dlc.activities.observe.notify import notify_channels
+from agent_dlc.activities.observe.observation import Observation
+from agent_dlc.activities.observe.quality import check_quality
+from agent_dlc.activities.observe.reading import begin_watch
 from agent_dlc.activities.observe.results import read_results
-from agent_dlc.activities.observe.run import Run
+from agent_dlc.activities.observe.run import Run, RunSource
 from agent_dlc.activities.observe.score import add_outcomes, score_sessions
-from agent_dlc.adapters.notifiers.metrics import put_rates
-from agent_dlc.adapters.sources import Source, Window, open_source
+from agent_dlc.adapters.sources import ReadFailure, Window
 from agent_dlc.errors import InputError, ServiceError
-from agent_dlc.runtime.durations import duration
 from agent_dlc.runtime.gc_tuning import infrequent_gc
 from agent_dlc.runtime.project import Project
-from agent_dlc.store.ingest import last_arrival
 
 __all__ = ["Observation", "checked_window", "observe", "watch"]
 
@@ -61,77 +57,37 @@ def observe(
     `sample` limits model judges only: checks see every session.
     """
     reads = bool(sources or since or until) or not (outcomes or rescore)
-    window = checked_window(project, sources, since, until, sample, reads=reads)
-    run = Run(project, folder, window)
-    writer = run.writer
+    run = Run(project, folder, checked_window(project, sources, since, until, sample, reads=reads))
     results = read_results(outcomes) if outcomes else []
-    opened = _open(project, sources) if reads else {}
-
-    add_outcomes(run, results)
-    _read(run, opened.values(), rescore=rescore)
-    if full_run := reads and window.is_open:
-        count_watched(writer)
-    judge_sample(writer, sample)
-
-    totals = writer.totals
-    seen = len(totals.usable | totals.unsettled)
-    silent = reads and (_is_silent(writer, list(opened)) if window.is_open else not seen)
-    if reads and (totals.scored or silent):
-        totals.add_gaps(inspect_run(seen, totals.newest, project.config.quality))
-    covered = None if full_run else totals.usable | totals.unsettled
-    observation = conclude(writer, window, no_data=silent, drifts=_drifts(project, writer), covered=covered)
-    deliver(project, writer.standard)
-    if full_run:
-        _put_metrics(project, observation)
-    return observation
+    if reads:
+        run.open_sources(sources)
+    with recorded(project, folder, run.kind) as (run.record, run.health):
+        with closing(run):
+            add_outcomes(run, results)
+            _ingest_all(run)
+            assemble_sessions(run)
+            score_sessions(run, rescore=rescore)
+        with alert_if_stage_fails(run, "judge"):
+            judge_sample(run, sample)
+        with alert_if_stage_fails(run, "quality"):
+            check_quality(run)
+        with alert_if_stage_fails(run, "drift"):
+            detect_drift(run)
+        return notify_channels(run)
 
 
 @infrequent_gc()
 def watch(project: Project, folder: Path, sources: Sequence[str] = ()) -> Observation:
     """Reads what is new, and alerts on hard constraints and stop conditions. The next full run counts what it read."""
-    window = checked_window(project, sources, None, None, 1)
-    run, opened = Run(project, folder, window, watching=True), _open(project, sources)
-    writer = run.writer
-    begin_watch(writer)
-    _read(run, opened.values())
-    end_watch(writer)
-    observation = conclude(writer, window, watching=True)
-    deliver(project, writer.standard)
-
-    rollouts = [one.limited_rollout for one in writer.scorers.standard.terms.intents.values()]
-    stops = {name for rollout in rollouts if rollout for name in rollout.stop_if}
-    watched = [
-        one.id
-        for one in writer.scorers.all
-        if one.check.deterministic and (one.criterion.tier == "hard" or one.id in stops)
-    ]
-    observation.criteria = {name: observation.criteria[name] for name in watched}
-    observation.findings = [one for one in observation.findings if one.criterion in watched]
-    observation.corrected = {}
-    return observation
-
-
-def _read(run: Run, sources: Iterable[Source], *, rescore: bool = False) -> None:
-    with closing(run):
-        for source in sources:
-            ingest_source(run, source)
-        assemble_sessions(run)
-        score_sessions(run, rescore=rescore)
-
-
-def _drifts(project: Project, writer: BatchWriter) -> list[tuple[Drift, str]]:
-    if not (drifts := detect(project, writer.scorers)):
-        return []
-    masker = project.masker()
-    return [(one, drift_message(one, masker)) for one in drifts]
-
-
-def _put_metrics(project: Project, observation: Observation) -> None:
-    if settings := project.config.alerts.metrics:
-        try:
-            put_rates(settings, observation.standard, observation.sessions, observation.criteria)
-        except (InputError, ServiceError) as error:
-            log.warning("the night's metrics were not sent: %s", error)
+    run = Run(project, folder, checked_window(project, sources, None, None, 1), watching=True)
+    run.open_sources(sources)
+    with recorded(project, folder, run.kind) as (run.record, run.health):
+        begin_watch(run.writer)
+        with closing(run):
+            _ingest_all(run)
+            assemble_sessions(run)
+            score_sessions(run)
+        return notify_channels(run)
 
 
 def checked_window(
@@ -145,12 +101,56 @@ def checked_window(
     return Window.of(since, until)
 
 
-def _open(project: Project, uris: Sequence[str]) -> dict[str, Source]:
-    root = Path() if uris else project.root
-    return {source.name: source for source in (open_source(uri, root) for uri in uris or project.config.sources or ())}
+def _ingest_all(run: Run) -> None:
+    for source in run.sources:
+        with alert_if_source_fails(run, source):
+            ingest_or_raise(run, source)
 
 
-def _is_silent(writer: BatchWriter, sources: Sequence[str]) -> bool:
-    with writer.workspace.read() as con:
-        last = last_arrival(con, writer.standard, sources)
-    return last is None or writer.run - last > duration(writer.config.observe.silence)
+def ingest_or_raise(run: Run, source: RunSource) -> Ingested:
+    """One attempt at a source. It stores all that can be read, then raises if anything could not be."""
+    totals = run.totals
+    totals.failures[:] = [one for one in totals.failures if one not in source.failures]
+    if source.counts_before and not run.window.is_open:  # With no cursor, another attempt reads it all again.
+        totals.records = replace(source.counts_before)
+    source.failures, source.counts_before, known = [], replace(totals.records), len(totals.failures)
+    try:
+        ingested = ingest_source(run, source.open())
+    finally:
+        source.failures = totals.failures[known:]
+    if source.failures:
+        more = f" (and {len(source.failures) - 1:,} more)" if source.failures[1:] else ""
+        raise ServiceError(f"{source.failures[0]}{more}")
+    return ingested
+
+
+@contextmanager
+def alert_if_source_fails(run: Run, source: RunSource) -> Iterator[None]:
+    """The other sources go on, and what was read of this one is scored."""
+    subject = f"source:{source.uri}"
+    try:
+        yield
+    except (InputError, ServiceError, TimeoutError) as error:
+        if isinstance(error, InputError) and len(run.sources) == 1:
+            raise
+        if not source.failures:
+            run.totals.failures.append(ReadFailure(source.uri, reason(error).removeprefix(f"{source.uri}: ")))
+        advice = "Check its permissions and quota with `dlc doctor`; what is unread is left for the next run"
+        run.health.alert(subject, f"{source.uri} was not read in full: {reason(error)}. {advice}")
+    else:
+        run.health.clear(subject)
+
+
+@contextmanager
+def alert_if_stage_fails(run: Run, stage: str) -> Iterator[None]:
+    """For the stages after scoring, whose failure must not hold back the hard alerts."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        log.warning("the %s stage failed: %s", stage, error, exc_info=not isinstance(error, ServiceError | OSError))
+        says = f"the {stage} stage did not finish: {reason(error)}. See the run's log, and run `dlc observe` again"
+        run.health.alert(f"stage:{stage}", says)
+    else:
+        run.health.clear(f"stage:{stage}")

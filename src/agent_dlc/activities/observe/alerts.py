@@ -23,14 +23,16 @@ from agent_dlc.store.alerts import (
     Alert,
     Notice,
     enqueue,
+    findings_to_report,
     mark_sent,
     open_notices,
     save_notice,
     set_silence,
     silences,
+    unreported_alerts,
     unsent,
 )
-from agent_dlc.store.findings import Finding
+from agent_dlc.store.findings import Finding, list_findings
 from agent_dlc.store.workspace import stored_time
 
 log = logging.getLogger(__name__)
@@ -81,7 +83,7 @@ def silence(project: Project, standard: str, key: str, hours: int) -> Listing:
     return list_alerts(project, standard)
 
 
-_CHANGE, _PULL = "change:", "pull"
+PIPELINE, _CHANGE, _PULL = "pipeline", "change:", "pull"
 QUIET = timedelta(hours=20)
 """Under a day, so that one nightly run with no failure clears an alert."""
 
@@ -104,13 +106,22 @@ def notices_of(alerts: Sequence[Alert], findings: Sequence[Finding], intents: Co
 
 def record(con: Connection, settings: AlertSettings, standard: str, raised: Sequence[Notice], *, scored: bool) -> None:
     """Only a run that scored sessions can clear an alert: no data is no evidence of recovery."""
-    known = [one for one in open_notices(con, standard) if not one.key.startswith(_CHANGE) and one.kind != "stop"]
+    others = (one for one in open_notices(con, standard) if one.kind not in ("stop", PIPELINE))
+    known = [one for one in others if not one.key.startswith(_CHANGE)]
     keys = {one.key for one in raised}
     quiet = {one.key for one in open_notices(con, standard, stored_time() - QUIET)} | {"no_data"}
     cleared = [replace(one, state="cleared") for one in known if scored and one.key in quiet - keys]
     told = keys & {one.key for one in known}
     for notice in (*raised, *cleared):
-        _tell(con, settings, standard, notice, news=notice.key not in told)
+        tell(con, settings, standard, notice, news=notice.key not in told)
+
+
+def send_unreported(con: Connection, settings: AlertSettings, standard: str) -> None:
+    """Queues the alerts that a failed run had raised. The next run still lists them, but does not send them again."""
+    if alerts := unreported_alerts(con, standard):
+        due = findings_to_report(con, standard)
+        findings = [one for one in list_findings(con, standard) if one.id in due]
+        record(con, settings, standard, list(notices_of(alerts, findings, ())), scored=False)
 
 
 def new_drifts(
@@ -122,11 +133,11 @@ def new_drifts(
     for one, message in drifts:
         key = _CHANGE + one.key
         if known.pop(key, None) is None:
-            _tell(con, settings, standard, Notice(key, one.kind, "warning", message))
+            tell(con, settings, standard, Notice(key, one.kind, "warning", message))
             change = (one.measure, one.since, one.before, one.after, one.cause, one.says)
             alerts.append(Alert(one.kind, one.criterion, one.intent, len(one.sessions), one.sessions, key, *change))
     for gone in known.values():
-        _tell(con, settings, standard, replace(gone, state="cleared"))
+        tell(con, settings, standard, replace(gone, state="cleared"))
     return alerts
 
 
@@ -135,9 +146,9 @@ def new_stops(con: Connection, workspace: Workspace, settings: AlertSettings, st
     alerts, keys = stop_rollouts(con, workspace, standard)
     for old in open_notices(con, standard):
         if old.kind == "stop" and old.key not in keys:
-            _tell(con, settings, standard, replace(old, state="cleared"))
+            tell(con, settings, standard, replace(old, state="cleared"))
     for one in alerts:
-        _tell(con, settings, standard, Notice(str(one.key), "stop", "critical", str(one.says)))
+        tell(con, settings, standard, Notice(str(one.key), "stop", "critical", str(one.says)))
     return alerts
 
 
@@ -156,15 +167,16 @@ def _report_pull(project: Project, standard: str, error: str | None) -> None:
     failed = error and Notice(_PULL, _PULL, "critical", f"the published release could not be installed: {error}")
     if notice := failed or (known and replace(known, state="cleared")):
         with project.workspace.write() as con:
-            _tell(con, project.config.alerts, standard, notice, news=not (failed and known))
+            tell(con, project.config.alerts, standard, notice, news=not (failed and known))
         deliver(project, standard)
 
 
-def _tell(con: Connection, settings: AlertSettings, standard: str, notice: Notice, *, news: bool = True) -> None:
-    save_notice(con, standard, notice)
+def tell(con: Connection, settings: AlertSettings, standard: str, notice: Notice, *, news: bool = True) -> None:
+    """Stores an alert's state, and if that is `news`, queues a message for each channel that wants it."""
     for name, channel in settings.channels.items():
         if news and notice.severity in channel.severities:
             enqueue(con, standard, name, notice)
+    save_notice(con, standard, notice)
 
 
 def deliver(project: Project, standard: str) -> None:

@@ -254,7 +254,7 @@ class BatchWriter:
         if not fresh:
             return {}
         whole = [joined(read[at], (), self.config.prices) for at in fresh]
-        inspection = inspect_batch(whole, self.scorers, self.config.quality)
+        inspection = inspect_batch(whole, self.scorers)
         self.totals.add_gaps(inspection.gaps)
         return {fresh[at]: reason for at, reason in inspection.unscorable.items()}
 

@@ -25,6 +25,7 @@ from agent_dlc.render.blocks import counted
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import load_standard
+from agent_dlc.store.observe_runs import RunRecord, last_runs
 from agent_dlc.traces import Fragment, Record, Session, Unreadable, assemble, read_record
 from agent_dlc.traces.records import unblocked
 from agent_dlc.traces.session import TEST_ID
@@ -64,6 +65,8 @@ class Diagnosis(msgspec.Struct):
     checks: list[Probe]
     sessions: int
     criteria: dict[str, Readiness]
+    runs: list[RunRecord] = []
+    """The latest Observe run of each kind."""
 
     @property
     def exit_code(self) -> Exit:
@@ -92,7 +95,13 @@ def doctor(project: Project, folder: Path | None, uris: Sequence[str] = (), sinc
     if config.quality.expectations and sessions:
         probes += _tried("quality", partial(_quality, project, sessions))
     criteria = {scorer.id: _readiness(scorer, scorers, sessions) for scorer in scorers.all} if scorers else {}
-    return Diagnosis(probes, len(sessions), criteria)
+    runs: list[RunRecord] = []
+    try:
+        with project.workspace.read() as con:
+            runs = last_runs(con, scorers.standard.name if scorers else None)
+    except (InputError, ServiceError) as error:
+        probes.append(Probe("workspace", "unwell", str(error)))
+    return Diagnosis(probes, len(sessions), criteria, runs)
 
 
 Found = Iterator[tuple[bool, str]]

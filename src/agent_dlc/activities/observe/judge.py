@@ -1,8 +1,11 @@
-"""Model judges on a sample of sessions, and rates that allow for it."""
+"""The judge stage: model judges on a sample of sessions, and rates that allow for it."""
 
 from collections.abc import Iterator, Sequence
 
-from agent_dlc.activities.observe.batch_writer import BatchWriter
+import msgspec
+
+from agent_dlc.activities.observe.reading import count_watched
+from agent_dlc.activities.observe.run import Run
 from agent_dlc.activities.observe.scoring import score
 from agent_dlc.checks.base import NOT_EXERCISED, PASS, Verdict
 from agent_dlc.stats import Exercised, Tally
@@ -13,10 +16,17 @@ from agent_dlc.store.sessions import Revision, load_observed
 JUDGED_A_BATCH = 20
 
 
-def judge_sample(writer: BatchWriter, rate: float) -> None:
+class Judged(msgspec.Struct):
+    sessions: int
+
+
+def judge_sample(run: Run, rate: float) -> Judged:
     """Draws from the sessions that await judges, and judges those drawn, also by a run that was stopped."""
-    if not writer.scorers.judged or not writer.workspace.database.exists():
-        return
+    writer, result = run.writer, Judged(0)
+    if run.full:
+        count_watched(writer)  # From here on, what `watch` read counts as this run's.
+    if not run.scorers.judged:
+        return result
     with writer.lock(), writer.workspace.write() as con:
         draw_sample(con, writer.standard, writer.basis, rate, writer.config.observe.floor)
     while True:
@@ -25,7 +35,7 @@ def judge_sample(writer: BatchWriter, rate: float) -> None:
                 names = awaiting_judges(con, writer.standard, writer.basis, JUDGED_A_BATCH)
                 drawn = [one for name in names if (one := load_observed(con, writer.standard, name))]
             if not drawn:
-                return
+                return result
             judged = writer.scorers.judge([(one.session, None, one.intent) for one in drawn], "observe")
             for one, verdicts in zip(drawn, judged, strict=True):
                 # All are stored as of today's checks, and a check may have been revised while the session waited.
@@ -33,6 +43,7 @@ def judge_sample(writer: BatchWriter, rate: float) -> None:
             with writer.workspace.write() as con:
                 writer.save(con, drawn)
         writer.totals.scored.update(names)
+        result.sessions += len(drawn)
 
 
 def tally(counts: Sequence[VerdictCounts], *, sampled: bool) -> Tally:

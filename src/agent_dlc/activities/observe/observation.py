@@ -1,23 +1,25 @@
 """The result of a run of Observe."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
 from agent_dlc.activities.define.calibration_status import Corrected, corrections
 from agent_dlc.activities.observe.alerts import new_drifts, new_stops, notices_of, record
-from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.batches import Records
 from agent_dlc.activities.observe.drift.result import Drift
 from agent_dlc.activities.observe.judge import tally
 from agent_dlc.activities.observe.quality import Gap
+from agent_dlc.activities.observe.run import Run
 from agent_dlc.adapters.sources import ReadFailure, Window
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.stats import Tally
+from agent_dlc.store import Connection
 from agent_dlc.store.alerts import Alert, findings_to_report, take_alerts
 from agent_dlc.store.findings import Finding, list_findings, save_folder
 from agent_dlc.store.fragments import count_waiting
-from agent_dlc.store.ingest import Quarantined
+from agent_dlc.store.ingest import Quarantined, has_quarantine
+from agent_dlc.store.observe_runs import Outcome, end_run
 from agent_dlc.store.production import run_counts
 from agent_dlc.store.sessions import outdated, read_earlier, stale
 
@@ -63,38 +65,36 @@ class Observation(msgspec.Struct):
         return Exit.COULD_NOT_TELL if self.alerts or self.unread else Exit.MET
 
 
-def conclude(
-    writer: BatchWriter,
-    window: Window,
-    *,
-    no_data: bool = False,
-    drifts: Sequence[tuple[Drift, str]] | None = None,
-    watching: bool = False,
-    covered: Collection[str] | None = (),
-) -> Observation:
-    """The alerts in it now count as reported. What a watch raised on the `covered` sessions is among them."""
-    workspace, scorers, totals = writer.workspace, writer.scorers, writer.totals
-    stores = workspace.database.exists() or bool(no_data and writer.config.alerts.channels)
-    with workspace.write() if stores else workspace.read() as con:
+_OUTCOMES: dict[Exit, Outcome] = {Exit.MET: "completed", Exit.NOT_MET: "alerted", Exit.COULD_NOT_TELL: "inconclusive"}
+_REPEATED = {"observe": ("quarantine", "clock", "volume", "freshness", "expectation:"), "watch": ("quarantine",)}
+"""The open alerts that a run lists even if it read nothing by which to check them."""
+
+
+def conclude(run: Run, *, no_data: bool = False, drifts: Sequence[tuple[Drift, str]] | None = None) -> Observation:
+    """The alerts in it now count as reported. What a watch raised on this run's sessions is among them."""
+    writer, workspace, scorers, totals = run.writer, run.workspace, run.scorers, run.totals
+    window, watching = run.window, run.watching
+    covered = None if run.full else totals.usable | totals.unsettled if run.record and not watching else set()
+    with workspace.write() as con:
         save_folder(con, scorers.standard)
-        totals.findings |= findings_to_report(con, writer.standard)
-        counts = run_counts(con, writer.standard, writer.run)
+        totals.findings |= findings_to_report(con, run.standard)
+        counts = run_counts(con, run.standard, run.id)
         criteria = {
             one.id: tally([row for row in counts if row.criterion == one.id], sampled=not one.check.deterministic)
             for one in scorers.all
         }
-        changed = set(outdated(con, writer.standard, writer.basis))
-        misread = set(read_earlier(con, writer.standard)) - changed
-        stale_sessions = len(misread.union(stale(con, writer.standard, writer.basis, scorers.all)))
+        changed = set(outdated(con, run.standard, writer.basis))
+        misread = set(read_earlier(con, run.standard)) - changed
+        stale_sessions = len(misread.union(stale(con, run.standard, writer.basis, scorers.all)))
         observation = Observation(
-            standard=writer.standard,
+            standard=run.standard,
             versions={"standard": scorers.standard.version, "scorers": scorers.version},
             window=window,
             records=totals.records,
             sessions=len(totals.scored),
             already_scored=len(totals.usable - totals.scored),
             test_sessions=len(totals.tests),
-            unsettled=count_waiting(con, writer.standard),
+            unsettled=count_waiting(con, run.standard),
             outdated=len(changed) + stale_sessions,
             stale=stale_sessions,
             quarantined=totals.quarantined,
@@ -107,14 +107,30 @@ def conclude(
             corrected=corrections(scorers, criteria),
             tiers={scorer.id: scorer.criterion.tier for scorer in scorers.all},
             alerts=[
-                *take_alerts(con, writer.standard, watching=watching, covered=covered),
+                *take_alerts(con, run.standard, watching=watching, covered=covered),
                 *[Alert("no_data")] * no_data,
             ],
-            findings=[finding for finding in list_findings(con, writer.standard) if finding.id in totals.findings],
+            findings=[finding for finding in list_findings(con, run.standard) if finding.id in totals.findings],
         )
         if drifts is not None:
-            observation.alerts += new_drifts(con, writer.config.alerts, writer.standard, drifts)
-        observation.alerts += new_stops(con, workspace, writer.config.alerts, writer.standard)
+            observation.alerts += new_drifts(con, run.config.alerts, run.standard, drifts)
+        observation.alerts += new_stops(con, workspace, run.config.alerts, run.standard)
         raised = list(notices_of(observation.alerts, observation.findings, scorers.standard.terms.intents))
-        record(con, writer.config.alerts, writer.standard, raised, scored=not watching and bool(totals.scored))
+        record(con, run.config.alerts, run.standard, raised, scored=not watching and bool(totals.scored))
+        _end(con, run, observation)
     return observation
+
+
+def _end(con: Connection, run: Run, observation: Observation) -> None:
+    # Nothing else would clear the alert of a source that is gone, or of a backfill that nobody repeats.
+    expire = ("source:", "run:") if run.full else ()
+    if run.record:
+        run.health.clear(f"run:{run.kind}")
+    if not has_quarantine(con, run.standard):
+        run.health.clear("quarantine")
+    observation.alerts += run.health.save(con, repeat=_REPEATED.get(run.kind, ()), expire=expire)
+    if record := run.record:
+        record.outcome, record.sources = _OUTCOMES[observation.exit_code], [one.uri for one in run.sources]
+        record.records, record.quarantined = observation.records.read, observation.quarantined
+        record.sessions = observation.sessions
+        end_run(con, record)

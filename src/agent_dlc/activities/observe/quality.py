@@ -1,28 +1,38 @@
-"""Quality checks on production's traces, as Great Expectations suites. GX is slow to import, so is loaded late.
+"""The quality stage, and the checks of evidence that come before scoring.
 
 Only a session on which no criterion could be scored is quarantined. One that lacks some evidence is scored, and gets
-`error` on the criteria that need it.
+`error` on the criteria that need it. Great Expectations is slow to import, so only a team's own expectations load it.
 """
 
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
 from agent_dlc.checks import Scorer, Scorers, intent_of
 from agent_dlc.checks.evidence import NEEDS, broke_off
-from agent_dlc.config.observe import Expectation, NumberColumn, Quality
+from agent_dlc.config.observe import COLUMNS, Expectation, NumberColumn, Quality
 from agent_dlc.errors import InputError
 from agent_dlc.files.schema import did_you_mean
 from agent_dlc.runtime.durations import duration
+from agent_dlc.store.ingest import last_arrival
+from agent_dlc.store.observe_runs import newest_session, sessions_scored_by
 from agent_dlc.traces import Session, Usage
 from agent_dlc.traces.session import NOT_RUN
+
+if TYPE_CHECKING:
+    from agent_dlc.activities.observe.run import Run
+
+CLOCK_SKEW = timedelta(hours=1)
+"""How far ahead of this host's clock a session may be dated."""
+WATCH_MIN_QUARANTINED, WATCH_MIN_USED = 5, 20
+"""A watch reads few records. It needs this many bad ones to alert, and this many good ones to clear the alert."""
 
 _ONE_AT_A_TIME = threading.Lock()  # The context keeps the batch that is being validated.
 
@@ -73,6 +83,9 @@ def _built(expectation: Expectation, key: str) -> Any:
     name, known = _snake(expectation.expect), registry.list_registered_expectation_implementations()
     if name not in known:
         raise _wrong(expectation, f"Great Expectations has none of this name; {did_you_mean(name, known)}")
+    for column in expectation.columns:
+        if column not in COLUMNS:
+            raise _wrong(expectation, f"unknown column {column!r}; {did_you_mean(column, COLUMNS)}")
     try:
         return registry.get_expectation_impl(name)(**{**expectation.args, "meta": {"key": key}})
     except Exception as refused:  # Its own errors, and those of the pydantic that it bundles.
@@ -120,7 +133,7 @@ class BatchQuality(msgspec.Struct, frozen=True):
     gaps: list[Gap]
 
 
-def inspect_batch(sessions: Sequence[Session], scorers: Scorers, settings: Quality) -> BatchQuality:
+def inspect_batch(sessions: Sequence[Session], scorers: Scorers) -> BatchQuality:
     if not sessions:
         return BatchQuality({}, [])
     needed: dict[str, list[Scorer]] = {}
@@ -133,8 +146,7 @@ def inspect_batch(sessions: Sequence[Session], scorers: Scorers, settings: Quali
         "has_steps": [bool(one.steps or broke_off(one)) for one in sessions],
         **{f"has_{need}": [NEEDS[need].met(one) for one in sessions] for need in needed},
     }
-    suite = [_expect("values_to_be_in_set", column=name, value_set=[True]) for name in flags]
-    failing = {name: result.rows for name, result in zip(flags, validate(flags, suite), strict=True)}
+    failing = {name: [row for row, met in enumerate(column) if not met] for name, column in flags.items()}
     held: dict[int, str] = {}
     for name, reason in _SCORABLE.items():
         for row in failing[name]:
@@ -144,41 +156,138 @@ def inspect_batch(sessions: Sequence[Session], scorers: Scorers, settings: Quali
         gaps += _evidence_gap(
             need, [sessions[row] for row in failing[f"has_{need}"] if row not in held], users, scorers
         )
-    return BatchQuality(held, gaps + own_gaps([one for row, one in enumerate(sessions) if row not in held], settings))
+    return BatchQuality(held, gaps)
 
 
-def inspect_run(sessions_read: int, newest: datetime | None, settings: Quality) -> list[Gap]:
-    """Volume and freshness."""
-    hours = (datetime.now(UTC) - newest) / timedelta(hours=1) if newest else float("inf")
-    asked: list[tuple[str, Expectation, str]] = []
-    if settings.min_sessions or settings.max_sessions:
-        least, most = settings.min_sessions, settings.max_sessions
-        bound = f"under the {least:,}" if least and sessions_read < least else f"over the {most or 0:,}"
-        volume = _expect("values_to_be_between", column="sessions", min_value=least, max_value=most)
-        asked.append(("volume", volume, f"sessions read: {sessions_read:,}, {bound} expected"))
-    if settings.max_age:
-        fresh = _expect("values_to_be_between", column="age", max_value=duration(settings.max_age) / timedelta(hours=1))
-        found = f"the newest session is {hours:,.1f} hours old" if newest else "no session with a time was read"
-        asked.append(("freshness", fresh, f"{found}; one was expected within {settings.max_age}"))
-    results = validate({"sessions": [sessions_read], "age": [hours]}, [expectation for _, expectation, _ in asked])
-    unmet = (one for one, result in zip(asked, results, strict=True) if not result.met)
-    return [Gap(name, (), sessions_read, says) for name, _, says in unmet]
+class QualityChecked(msgspec.Struct):
+    sessions: int
+    problems: int
+
+
+def check_quality(run: "Run") -> QualityChecked:
+    """The quality stage: each problem is a `pipeline` alert. A run up to a past time raises them, but clears none."""
+    before, seen = len(run.health.problems), len(run.totals.usable | run.totals.unsettled)
+    check_intake(run)
+    if run.sources:
+        _check_volume_and_freshness(run, seen)
+        _check_expectations(run)
+    return QualityChecked(seen, len(run.health.problems) - before)
+
+
+def check_intake(run: "Run") -> None:
+    """The quarantine's share and the sessions' dates. These are cheap, so a watch checks them too."""
+    totals, most = run.totals, run.config.quality.max_quarantined
+    current = bool(run.sources) and run.window.until is None
+    bad, good, unit = totals.records.quarantined, totals.records.used, "records"
+    # Spans that were read well can still make a session that cannot be scored.
+    if bad <= most * (bad + good) and totals.quarantined > bad:
+        bad, good, unit = totals.quarantined - bad, len(totals.usable | totals.unsettled), "sessions"
+    if bad > most * (bad + good):
+        if not run.watching or bad >= WATCH_MIN_QUARANTINED:
+            run.health.alert(
+                "quarantine",
+                f"{bad:,} of {bad + good:,} {unit} were quarantined, which is over {most * 100:g}%. "
+                "See why with `dlc quarantine list STANDARD`, fix the cause, and run `dlc quarantine replay STANDARD`",
+            )
+    elif current and totals.scored and good >= (WATCH_MIN_USED if run.watching else 1):
+        run.health.clear("quarantine")
+
+    if totals.newest and totals.newest > datetime.now(UTC) + CLOCK_SKEW:
+        says = f"sessions are dated in the future, up to {totals.newest:%Y-%m-%d %H:%M %Z}"
+        run.health.alert("clock", f"{says}. Check the clock, time zone and time unit of what writes the traces")
+    elif current and totals.scored and not run.watching:
+        run.health.clear("clock")
+
+
+def is_silent(run: "Run") -> bool:
+    """Whether the sources have given no session in the window, or without one, for longer than `observe.silence`."""
+    if not run.full:
+        return bool(run.sources) and not (run.totals.usable or run.totals.unsettled)
+    with run.workspace.read() as con:
+        last = last_arrival(con, run.standard, [one.opened.name for one in run.sources if one.opened])
+    return last is None or run.id - last > duration(run.config.observe.silence)
+
+
+def _check_volume_and_freshness(run: "Run", seen: int) -> None:
+    settings, current = run.config.quality, run.window.until is None
+    # Running a night again reads nothing, which says nothing about its volume.
+    if not (settings.min_sessions or settings.max_sessions) or run.totals.scored or is_silent(run):
+        advice = "Check the agent's traffic and its trace export, or change `quality` in dlc.yaml"
+        _report(run, "volume", volume_gap(seen, settings), advice)
+    if current:
+        newest, limit = run.totals.newest, datetime.now(UTC) + CLOCK_SKEW
+        if settings.max_age:
+            with run.workspace.read() as con:
+                times = (newest, newest_session(con, run.standard, limit))
+            newest = max((time for time in times if time and time < limit), default=None)
+        _report(run, "freshness", freshness_gap(seen, newest, settings), "Check that traces are still exported")
+
+
+def _check_expectations(run: "Run") -> None:
+    expectations, columns = run.config.quality.expectations, {}
+    if expectations:
+        with run.workspace.read() as con:
+            columns = _columns(sessions_scored_by(con, run.standard, run.id))
+        if not columns:
+            return
+    try:
+        gaps = _expectation_gaps(columns, expectations)
+    except InputError:  # One by one, so that a mistyped expectation hides none of the others.
+        gaps = []
+        for one in expectations:
+            try:
+                gaps += _expectation_gaps(columns, [one])
+            except InputError as error:
+                run.health.alert(f"expectation:{one.expect}", f"{error}. Correct it in dlc.yaml")
+    for gap in gaps:
+        advice = "Check what changed in the traces, or change `quality.expectations` in dlc.yaml"
+        _report(run, f"expectation:{gap.expectation}", gap, advice)
+    _report(run, "expectation:", None, "")
+
+
+def _report(run: "Run", subject: str, gap: Gap | None, advice: str) -> None:
+    if gap:
+        run.totals.gaps[gap.expectation] = gap
+        run.health.alert(subject, f"{gap.says.rstrip('.')}. {advice}")
+    elif run.window.until is None:
+        run.health.clear(subject)
+
+
+def volume_gap(sessions_read: int, settings: Quality) -> Gap | None:
+    least, most = settings.min_sessions, settings.max_sessions
+    if least and sessions_read < least:
+        return Gap("volume", (), sessions_read, f"sessions read: {sessions_read:,}, under the {least:,} expected")
+    if most and sessions_read > most:
+        return Gap("volume", (), sessions_read, f"sessions read: {sessions_read:,}, over the {most:,} expected")
+    return None
+
+
+def freshness_gap(sessions_read: int, newest: datetime | None, settings: Quality) -> Gap | None:
+    age = newest and datetime.now(UTC) - newest
+    if not settings.max_age or (age is not None and age <= duration(settings.max_age)):
+        return None
+    found = (
+        f"the newest session is {age / timedelta(hours=1):,.1f} hours old" if age else "no session with a time was read"
+    )
+    return Gap("freshness", (), sessions_read, f"{found}; one was expected within {settings.max_age}")
 
 
 def own_gaps(sessions: Sequence[Session], settings: Quality) -> list[Gap]:
-    """Of the team's own expectations."""
-    if not sessions or not settings.expectations:
-        return []
-    rows = [_row(one) for one in sessions]
-    columns = {name: [row[name] for row in rows] for name in rows[0]}
-    results = validate(columns, settings.expectations, get_args(NumberColumn))
-    pairs = zip(settings.expectations, results, strict=True)
+    """Of the team's own expectations. A mistyped one raises."""
+    return _expectation_gaps(_columns(sessions), settings.expectations) if sessions else []
+
+
+def _columns(sessions: Iterable[Session]) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = {}
+    for session in sessions:
+        for name, value in _row(session).items():
+            columns.setdefault(name, []).append(value)
+    return columns
+
+
+def _expectation_gaps(columns: dict[str, list[Any]], expectations: Sequence[Expectation]) -> list[Gap]:
+    pairs = zip(expectations, validate(columns, expectations, get_args(NumberColumn)), strict=True)
     return [gap for expectation, result in pairs for gap in _own_gap(expectation, result, columns)]
-
-
-def _expect(column_to: str, **args: Any) -> Expectation:
-    """One of our own, which has columns that a team's may not name."""
-    return Expectation.model_construct(expect=f"expect_column_{column_to}", args=args)
 
 
 def _offends(scorers: Scorers, session: Session) -> bool:

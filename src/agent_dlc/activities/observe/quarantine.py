@@ -13,6 +13,7 @@ from agent_dlc.activities.observe.batches import BatchBuilder, batches
 from agent_dlc.activities.observe.observation import Observation, conclude
 from agent_dlc.activities.observe.pending import assemble_pending
 from agent_dlc.activities.observe.reading import items_of, store
+from agent_dlc.activities.observe.run import Run
 from agent_dlc.adapters.sources import Mark, ReadFailure, Source, Window, open_source
 from agent_dlc.adapters.sources.base import Item
 from agent_dlc.errors import InputError, ServiceError
@@ -34,10 +35,11 @@ def quarantined(project: Project, folder: Path) -> list[Quarantined]:
 
 def replay(project: Project, folder: Path) -> Observation:
     """Scores what can now be scored, under today's limits, settings and readers. The rest stays where it is."""
-    writer = BatchWriter(project, project.scorers(folder))
+    run = Run(project, folder, Window())
+    writer = run.writer
     with closing(writer.workers):
         _replay(project, writer)
-    return conclude(writer, Window())
+    return conclude(run)
 
 
 def _replay(project: Project, writer: BatchWriter) -> None:

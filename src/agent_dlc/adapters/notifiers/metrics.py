@@ -12,7 +12,9 @@ from agent_dlc.stats import Tally
 _METRICS_PER_CALL, _MAX_DIMENSION = 100, 1024
 
 
-def put_rates(settings: MetricSettings, standard: str, sessions: int, criteria: Mapping[str, Tally]) -> None:
+def put_rates(
+    settings: MetricSettings, standard: str, sessions: int, criteria: Mapping[str, Tally], *, finished: bool = True
+) -> None:
     """`NightFinished` goes last, so that it also says that the rates arrived."""
     from agent_dlc.adapters.aws import calling, client
 
@@ -26,7 +28,8 @@ def put_rates(settings: MetricSettings, standard: str, sessions: int, criteria: 
             if tally.exercised.rate is not None:
                 data.append(_datum("ExercisedPassRate", tally.exercised.rate * 100, "Percent", **where))
             data += [_datum(metric, count, **where) for metric, count in counts.items()]
-    data.append(_datum("NightFinished", 1, Standard=standard))
+    if finished:
+        data.append(_datum("NightFinished", 1, Standard=standard))
     with calling("CloudWatch"):
         cloudwatch = client("cloudwatch", region_name=settings.region)
         for at in range(0, len(data), _METRICS_PER_CALL):

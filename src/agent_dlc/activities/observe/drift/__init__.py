@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -27,7 +28,20 @@ from agent_dlc.store.drift import (
 )
 from agent_dlc.store.workspace import stored_time
 
-__all__ = ["Baseline", "Drift", "Night", "accept", "baseline", "detect", "series"]
+if TYPE_CHECKING:
+    from agent_dlc.activities.observe.run import Run
+
+__all__ = ["Baseline", "Drift", "Night", "accept", "baseline", "detect", "detect_drift", "series"]
+
+
+class DriftDetected(msgspec.Struct):
+    open_drifts: int
+
+
+def detect_drift(run: "Run") -> DriftDetected:
+    """The drift stage. The notify stage alerts on what it finds."""
+    run.drifts = detect(run.project, run.scorers)
+    return DriftDetected(len(run.drifts))
 
 
 def series(project: Project, standard: str, intent: str | None = None) -> list[Night]:
