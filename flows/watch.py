@@ -12,6 +12,9 @@ from agent_dlc.tasks.common import ProjectPaths
 from agent_dlc.tasks.maintenance import send_back
 from agent_dlc.tasks.observe import assemble, ingest, notify, open_run, score
 
+INGEST_TIMEOUT = 15 * 60
+"""Seconds. Shorter than at night, since a source that hangs delays the hard alerts of the others."""
+
 
 @dlc_flow
 @with_locks(INGEST, wait=False)
@@ -26,7 +29,7 @@ def watch(
         with open_run(record, health, standard, sources or (), window) as run:
             for source in run.sources:
                 with alert_if_source_fails(run, source):
-                    ingest(run, source)
+                    ingest.with_options(timeout_seconds=INGEST_TIMEOUT)(run, source)
             assemble(run)
             score(run)
             watched = notify(run)

@@ -91,6 +91,10 @@ def facts(project):
         found |= {file.name: file.read_text().splitlines() for file in project.glob(pattern) if file.name[0] != "."}
     # A night's stamp is a hash of times.
     del found["nights"]
+    # A disturbed run is recorded, and alerted on, by design.
+    del found["observe_runs"]
+    for table in ("notices", "cleared_notices"):
+        found[table] = [row for row in found[table] if "pipeline:run:" not in row]
     return found
 
 

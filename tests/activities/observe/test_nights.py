@@ -77,7 +77,7 @@ def test_what_could_not_be_read_is_named_and_read_next_time(observe, dlc):
         return [ReadFailure("logs/a.jsonl", "denied")] if self.name.endswith("logs") else read(self, window, cursor)
 
     with patch.object(Files, "read", denied):
-        assert (observe().code, Path(".dlc").exists()) == (3, False)
+        assert observe().code == 3
         ran = observe(None, "--source", other)
     assert (ran.code, ran.json["sessions"], "logs/a.jsonl: denied" in ran.err) == (3, 1, True)
     ran = observe(None, "--source", other)

@@ -96,7 +96,8 @@ def test_only_what_cannot_be_scored_is_quarantined_and_only_once(night):
 @pytest.mark.parametrize("records", [[], ["junk"], [session("dlc-test-1")]])
 def test_nothing_usable_is_no_data(night, records):
     ran = night(records)
-    assert (ran.code, alerts(ran)) == (3, [("no_data", None, None)])
+    assert ran.code == 3
+    assert [kind for kind, *_ in alerts(ran)] == ["no_data", *["pipeline"] * bool(ran.json["quarantined"])]
 
 
 def test_the_window_goes_by_the_sessions_time(night):

@@ -263,7 +263,7 @@ def volume_gap(sessions_read: int, settings: Quality) -> Gap | None:
 
 
 def freshness_gap(sessions_read: int, newest: datetime | None, settings: Quality) -> Gap | None:
-    age = newest and datetime.now(UTC) - newest
+    age = datetime.now(UTC) - newest if newest else None
     if not settings.max_age or (age is not None and age <= duration(settings.max_age)):
         return None
     found = (
