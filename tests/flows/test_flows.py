@@ -344,5 +344,9 @@ def test_a_crashed_rerun_stops_nothing_and_rates_become_events(dlc, api, monkeyp
     assert dlc("run", "watch", *args, "--json").json["state"] == "Alerted"
     night = dlc("run", "nightly", *args, "--json").json
     assert (night["rerun"], night["observe"]["sessions"]) == ({"error": "division by zero"}, 1)
-    assert [(name, one.get("rate")) for name, one in events] == [("dlc.alert.hard", None), ("dlc.rate", 0)]
+    assert [(name, one.get("rate")) for name, one in events] == [
+        ("dlc.alert.hard", None),
+        ("dlc.rate", 0),
+        ("dlc.alert.pipeline", None),
+    ]
     assert events[1][1]["exercised"]["fail"] == events[1][1]["fail"] > 0
