@@ -14,9 +14,9 @@ from agent_dlc.activities.observe.health import Health
 from agent_dlc.activities.observe.ingest import Ingested
 from agent_dlc.activities.observe.judge import Judged, judge_sample
 from agent_dlc.activities.observe.notify import notify_channels
-from agent_dlc.activities.observe.reading import begin_watch
 from agent_dlc.activities.observe.run import Run, RunSource
 from agent_dlc.activities.observe.score import Scored, score_sessions
+from agent_dlc.activities.observe.watched import begin_watch
 from agent_dlc.adapters.sources import Window
 from agent_dlc.render.blocks import Bullets, Heading
 from agent_dlc.reports.observe import observation_report

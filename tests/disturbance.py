@@ -10,7 +10,7 @@ import signal
 import time
 from pathlib import Path
 
-from agent_dlc.activities.observe import batches, pending
+from agent_dlc.activities.observe import assemble, batches
 from agent_dlc.cli import main
 from agent_dlc.store import Workspace
 from tests.builders import call, criterion, says, user, write_lines, write_standard
@@ -116,7 +116,7 @@ def _command(project, command, environment, most_bytes, begun):
         os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
     # Many small commits, so that there is a middle to be stopped in.
     batches.RECORDS_A_BATCH, batches.FRAGMENTS_A_BATCH = 20, 40
-    pending.FRAGMENTS_A_CHUNK, pending.CHUNKS_A_BATCH = 20, 2
+    assemble.FRAGMENTS_A_CHUNK, assemble.CHUNKS_A_BATCH = 20, 2
     if most_bytes:
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))

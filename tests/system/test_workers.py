@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
-from agent_dlc.activities.observe import pending
+from agent_dlc.activities.observe import assemble
 from agent_dlc.runtime import workers
 from agent_dlc.traces import jsontext
 from tests.builders import NO_WIPE, call, criterion, says, user, write_lines, write_standard
@@ -24,10 +24,11 @@ here = pathlib.Path(__file__).parents[1]
 
 def check(session, example):
     print("not JSON")
-    (here / "pids" / str(os.getpid())).touch()
-    if os.getpid() != {test} and (here / "die").exists():
+    scorer = os.getppid()  # A check runs in a child of the process that scores.
+    (here / "pids" / str(scorer)).touch()
+    if scorer != {test} and (here / "die").exists():
         (here / "die").unlink()
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(scorer, signal.SIGKILL)
     return True
 """
 
@@ -42,7 +43,7 @@ def outcome(dlc, monkeypatch, tmp_path):
     write_lines("records.jsonl", [*whole[:150], {"unknown": 1}, *spans, *whole[150:]])
     monkeypatch.setattr(jsontext, "FIRST_BYTES", 5000)
     monkeypatch.setattr(jsontext, "BLOCK_BYTES", 5000)
-    monkeypatch.setattr(pending, "FRAGMENTS_A_CHUNK", 20)
+    monkeypatch.setattr(assemble, "FRAGMENTS_A_CHUNK", 20)
     monkeypatch.setattr(workers, "START_BYTES", 0)
 
     def run(settings, *prefix):

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agent_dlc.activities.observe import batches, pending
+from agent_dlc.activities.observe import assemble, batches
 from agent_dlc.adapters.sources import ReadFailure
 from agent_dlc.adapters.sources.files import Files
 from agent_dlc.checks import registry
@@ -112,7 +112,7 @@ def test_an_unsettled_session_counts_only_a_forbidden_step(observe):
 
     write(turn("s", "t1", LOOKUP, at=ago(200)), "logs/late.jsonl")
     observe(standard=standard)
-    with patch.object(pending, "datetime") as clock:
+    with patch.object(assemble, "datetime") as clock:
         clock.now.return_value = seen("s", "test").session.ended + timedelta(minutes=6)
         settled = observe(standard=standard)
     assert (settled.code, settled.json["sessions"], settled.json["unsettled"]) == (0, 1, 0)
@@ -252,7 +252,7 @@ def test_any_order_copies_and_split_across_files_and_nights_end_the_same(observe
     mixed = random.sample(RECORDS + random.sample(RECORDS, 5), len(RECORDS) + 5)
     small = (
         patch.object(batches, "FRAGMENTS_A_BATCH", 3),
-        patch.multiple(pending, FRAGMENTS_A_CHUNK=2, CHUNKS_A_BATCH=2, BATCHES_A_LOCK=2),
+        patch.multiple(assemble, FRAGMENTS_A_CHUNK=2, CHUNKS_A_BATCH=2, BATCHES_A_LOCK=2),
     )
     with chdir(tempfile.mkdtemp(dir=".")), small[0], small[1]:
         Path("logs").mkdir()

@@ -4,6 +4,8 @@
 of its name: ingest, assemble, score, judge, quality, drift, notify. They share:
 
 - run: what every stage is given
+- batches, batch_writer: what is read or assembled, and storing each batch in one transaction
+- watched: what `watch` read, which the next full run counts
 - health: the record of runs, and alerts about the pipeline itself
 - alerts: storing and sending alerts
 - totals, observation: the result of a run
@@ -26,10 +28,10 @@ from agent_dlc.activities.observe.judge import judge_sample
 from agent_dlc.activities.observe.notify import notify_channels
 from agent_dlc.activities.observe.observation import Observation
 from agent_dlc.activities.observe.quality import check_quality
-from agent_dlc.activities.observe.reading import begin_watch
 from agent_dlc.activities.observe.results import read_results
 from agent_dlc.activities.observe.run import Run, RunSource
 from agent_dlc.activities.observe.score import add_outcomes, score_sessions
+from agent_dlc.activities.observe.watched import begin_watch
 from agent_dlc.adapters.sources import ReadFailure, Window
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.gc_tuning import infrequent_gc

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from agent_dlc.activities.observe.reading import count_watched
 from agent_dlc.activities.observe.run import Run
 from agent_dlc.activities.observe.scoring import score
+from agent_dlc.activities.observe.watched import count_watched
 from agent_dlc.checks.base import NOT_EXERCISED, PASS, Verdict
 from agent_dlc.stats import Exercised, Tally
 from agent_dlc.stats.rates import wilson

@@ -7,8 +7,8 @@ from agent_dlc.activities.observe.alerts import deliver, drift_message
 from agent_dlc.activities.observe.drift.result import Drift
 from agent_dlc.activities.observe.observation import Observation, conclude
 from agent_dlc.activities.observe.quality import check_intake, is_silent
-from agent_dlc.activities.observe.reading import end_watch
 from agent_dlc.activities.observe.run import Run
+from agent_dlc.activities.observe.watched import end_watch
 from agent_dlc.adapters.notifiers.metrics import put_rates
 from agent_dlc.errors import InputError, ServiceError
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
+from agent_dlc.activities.observe.assemble import assemble_pending
 from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.batches import BatchBuilder, batches
+from agent_dlc.activities.observe.ingest import items_of, store
 from agent_dlc.activities.observe.observation import Observation, conclude
-from agent_dlc.activities.observe.pending import assemble_pending
-from agent_dlc.activities.observe.reading import items_of, store
 from agent_dlc.activities.observe.run import Run
 from agent_dlc.adapters.sources import Mark, ReadFailure, Source, Window, open_source
 from agent_dlc.adapters.sources.base import Item

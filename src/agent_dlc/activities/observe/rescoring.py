@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from contextlib import closing
 
+from agent_dlc.activities.observe.assemble import assemble_pending
 from agent_dlc.activities.observe.batch_writer import BatchWriter
 from agent_dlc.activities.observe.batches import RECORDS_A_BATCH
-from agent_dlc.activities.observe.pending import assemble_pending
 from agent_dlc.activities.observe.scoring import NOT_SAMPLED, score, triggers
 from agent_dlc.store.fragments import mark_pending, traces_of
 from agent_dlc.store.sessions import Revision, load_all_observed, outdated, read_earlier, stale
