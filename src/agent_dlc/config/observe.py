@@ -1,12 +1,21 @@
 """The sections of `dlc.yaml` on production."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import available_timezones
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    ValidationError,
+    WrapValidator,
+    model_validator,
+)
 
 from agent_dlc.config.evaluate import AgentSettings, Span
 from agent_dlc.files.schema import Model, OneOrMore, Regex, Share, Words, did_you_mean, mistake
@@ -89,6 +98,22 @@ class Expectation(Model):
         return [str(name) for one in named for name in (one if isinstance(one, list) else [one])]
 
 
+class MalformedExpectation(Expectation):
+    """One that was typed wrong, as `says` explains. The quality stage alerts on it, so that it stops no other alert."""
+
+
+def _or_malformed(given: Any, validate: Callable[[Any], Expectation]) -> Expectation:
+    try:
+        return validate(given)
+    except ValidationError:
+        name = given.get("expect") if isinstance(given, dict) else given
+        keys = [str(key) for key in given if key not in Expectation.model_fields] if isinstance(given, dict) else []
+        hint = f"unknown key {keys[0]!r}; {did_you_mean(keys[0], list(Expectation.model_fields))}" if keys else None
+        return MalformedExpectation(
+            expect=str(name or "").strip() or "an entry", says=hint or "write it as {expect: NAME, args: {...}}"
+        )
+
+
 class Quality(Model):
     min_sessions: PositiveInt | None = None
     """The fewest that an Observe run should read."""
@@ -97,7 +122,7 @@ class Quality(Model):
     """How old the newest session may be."""
     max_quarantined: Share = 0.05
     """The share of records that may be quarantined before that is an alert."""
-    expectations: tuple[Expectation, ...] = ()
+    expectations: tuple[Annotated[Expectation, WrapValidator(_or_malformed)], ...] = ()
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:

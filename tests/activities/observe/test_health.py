@@ -129,7 +129,7 @@ def test_a_missed_quality_check_alerts_until_it_is_met(run, sent, settings, firs
     assert told(sent) == OPENED_AND_CLEARED
 
 
-@pytest.mark.parametrize("expectation", MISTYPED)
+@pytest.mark.parametrize("expectation", [*MISTYPED, "{expect: expect_column_to_exist, arg: {column: user}}"])
 def test_a_mistyped_expectation_stops_no_hard_alert(run, sent, expectation):
     configure(f"quality: {{expectations: [{expectation}]}}")
     traffic("a", "wipe")

@@ -17,7 +17,7 @@ import msgspec
 
 from agent_dlc.checks import Scorer, Scorers, intent_of
 from agent_dlc.checks.evidence import NEEDS, broke_off
-from agent_dlc.config.observe import COLUMNS, Expectation, NumberColumn, Quality
+from agent_dlc.config.observe import COLUMNS, Expectation, MalformedExpectation, NumberColumn, Quality
 from agent_dlc.errors import InputError
 from agent_dlc.files.schema import did_you_mean
 from agent_dlc.runtime.durations import duration
@@ -80,6 +80,8 @@ def _read(expectation: Expectation, result: Any) -> ExpectationResult:
 def _built(expectation: Expectation, key: str) -> Any:
     from great_expectations.expectations import registry
 
+    if isinstance(expectation, MalformedExpectation):
+        raise _wrong(expectation, expectation.says or "")
     name, known = _snake(expectation.expect), registry.list_registered_expectation_implementations()
     if name not in known:
         raise _wrong(expectation, f"Great Expectations has none of this name; {did_you_mean(name, known)}")
