@@ -63,6 +63,11 @@ def last_runs(con: Connection, standard: str | None = None) -> list[RunRecord]:
     ]
 
 
+def was_read(con: Connection, standard: str, uri: str) -> bool:
+    query = "FROM observe_runs WHERE standard = ? AND list_contains(from_json(sources, '[\"VARCHAR\"]'), ?) LIMIT 1"
+    return bool(con.execute(query, [standard, uri]).fetchall())
+
+
 def standard_last_in(con: Connection, folder: str) -> str | None:
     query = "SELECT arg_max(standard, started) FROM observe_runs WHERE folder = ?"
     name: str | None = con.execute(query, [folder]).fetchall()[0][0]

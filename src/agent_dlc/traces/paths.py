@@ -22,6 +22,7 @@ from agent_dlc.traces.tables import is_csv
 log = logging.getLogger(__name__)
 
 _TRACE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".eval", ".traj", *protobuf.SUFFIXES)
+_PACKED = (".br", ".bz2", ".lz4", ".snappy", ".xz", ".zip", ".zst")
 _NOTE_SUFFIXES = (".md", ".rst", ".csv", ".tsv", ".yaml", ".yml", ".py", ".html")
 _LINES_TO_TELL = 20
 
@@ -98,7 +99,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 def _may_be_trace(file: Path) -> bool:
     """By name where that tells; otherwise by whether it is gzip, or a record comes in its first lines."""
     suffix = file.suffix.lower()
-    if suffix in _TRACE_SUFFIXES:
+    # Traces that are packed in a way that we cannot read must be counted as unreadable, not skipped.
+    if suffix in _TRACE_SUFFIXES or (suffix in _PACKED and Path(file.stem).suffix.lower() in _TRACE_SUFFIXES):
         return True
     if suffix == ".csv" and file.is_file() and os.access(file, os.R_OK):
         with file.open("rb") as stream:

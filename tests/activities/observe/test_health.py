@@ -1,5 +1,6 @@
 """Each way in which the pipeline can fail raises an alert, which then clears by itself."""
 
+import bz2
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 from agent_dlc.activities.observe.health import recorded
 from agent_dlc.runtime.project import Project
 from tests.activities.observe.test_alerts import hook, told, traffic  # noqa: F401
-from tests.builders import NO_WIPE, write_lines, write_standard
+from tests.builders import NO_WIPE, says, user, write_lines, write_standard
 
 OPENED_AND_CLEARED = [("pipeline", "open"), ("pipeline", "cleared")]
 CHANNEL = "alerts: {channels: {all: {type: webhook, env: HOOK}}, %s}\n"
@@ -204,3 +205,37 @@ def test_a_recurrence_has_a_new_id(run, sent):
         traffic(name, "look", started=hours_ago(hours))
         run("observe")
     assert len({one["id"] for one in sent}) == 3
+
+
+def test_records_that_are_read_again_do_not_dilute_the_quarantine(run):
+    good = [{"session": f"s{n}", "steps": [user(), says()]} for n in range(201)]
+    write_lines("prod/a.jsonl", good[:200])
+    assert run("observe").code == 0
+    write_lines("prod/a.jsonl", good + [{"junk": n} for n in range(6)])
+    assert problems(run("observe")) == ["quarantine"]
+
+
+@pytest.mark.parametrize("command", ["observe", "watch"])
+def test_a_source_that_was_read_and_is_gone_is_an_alert(run, command):
+    assert run(command).code == 2
+    traffic("a", "look")
+    run(command)
+    shutil.move("prod", "elsewhere")
+    assert problems(run(command)) == ["source:prod"]
+
+
+def test_one_quiet_source_among_live_ones_is_an_alert(run):
+    configure("observe: {silence: 1h}")
+    write_lines("other/a.jsonl", [{"steps": [user(), says()]}])
+    traffic("a", "look")
+    assert run("observe", "--source", "other").code == 0
+    with Project.open().workspace.write() as con:
+        con.execute("UPDATE arrivals SET arrived = arrived - INTERVAL 2 HOUR")
+    traffic("b", "look")
+    assert problems(run("observe", "--source", "other")) == ["silent:other"]
+
+
+def test_traces_in_an_unknown_compression_are_not_skipped(run):
+    traffic("a", "look")
+    Path("prod/b.jsonl.bz2").write_bytes(bz2.compress(Path("prod/a.jsonl").read_bytes()))
+    assert problems(run("observe")) == ["quarantine"]

@@ -133,7 +133,7 @@ def alert_if_source_fails(run: Run, source: RunSource) -> Iterator[None]:
     try:
         yield
     except (InputError, ServiceError, TimeoutError) as error:
-        if isinstance(error, InputError) and len(run.sources) == 1:
+        if isinstance(error, InputError) and len(run.sources) == 1 and not run.has_read(source):
             raise
         if not source.failures:
             run.totals.failures.append(ReadFailure(source.uri, reason(error).removeprefix(f"{source.uri}: ")))

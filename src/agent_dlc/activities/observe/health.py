@@ -1,6 +1,5 @@
 """Whether Observe itself works: the record of each run, and the `pipeline` alerts that say when it does not."""
 
-import fcntl
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,7 @@ from agent_dlc.activities.observe.alerts import PIPELINE, QUIET, deliver, send_u
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.render.blocks import clipped
 from agent_dlc.runtime.hashing import content_hash
-from agent_dlc.runtime.locks import file_lock
+from agent_dlc.runtime.locks import file_lock, try_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import load_standard
 from agent_dlc.store import Connection
@@ -98,7 +97,7 @@ def recorded(project: Project, folder: Path, kind: RunKind) -> Iterator[tuple[Ru
         with file_lock(markers.with_suffix(".lock")):
             alive, dead = _check_markers(markers, health)
             marker = markers / f"{kind}-{record.started:{_MARKER_TIME}}"
-            fcntl.flock(stack.enter_context(marker.open("w")), fcntl.LOCK_EX)
+            try_lock(stack.enter_context(marker.open("w")))
             stack.callback(marker.unlink, missing_ok=True)
             with project.workspace.write() as con:
                 start_run(con, record, where, alive)
@@ -130,8 +129,10 @@ def _check_markers(markers: Path, health: Health) -> tuple[list[datetime], list[
         started = datetime.strptime(time, _MARKER_TIME).astimezone(UTC)
         try:
             with path.open() as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, FileNotFoundError):
+                held = not try_lock(file)
+        except FileNotFoundError:
+            held = True
+        if held:
             alive.append(started)
             continue
         if path.exists():  # A run that ends removes its marker before it lets go of the lock.

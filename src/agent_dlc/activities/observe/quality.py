@@ -173,6 +173,8 @@ def check_quality(run: "Run") -> QualityChecked:
     if run.sources:
         _check_volume_and_freshness(run, seen)
         _check_expectations(run)
+    if run.full:
+        _check_each_source(run)
     return QualityChecked(seen, len(run.health.problems) - before)
 
 
@@ -180,10 +182,13 @@ def check_intake(run: "Run") -> None:
     """The quarantine's share and the sessions' dates. These are cheap, so a watch checks them too."""
     totals, most = run.totals, run.config.quality.max_quarantined
     current = bool(run.sources) and run.window.until is None
-    bad, good, unit = totals.records.quarantined, totals.records.used, "records"
+    # A file that has grown is read again whole, and only what is new says how the pipeline is doing.
+    seen, new = totals.usable | totals.unsettled, totals.scored | totals.unsettled
+    bad, unit = min(totals.records.quarantined, totals.quarantined), "new records"
+    good = round(totals.records.used * min(1, len(new) / len(seen))) if seen else totals.records.used
     # Spans that were read well can still make a session that cannot be scored.
     if bad <= most * (bad + good) and totals.quarantined > bad:
-        bad, good, unit = totals.quarantined - bad, len(totals.usable | totals.unsettled), "sessions"
+        bad, good, unit = totals.quarantined - bad, len(new), "new sessions"
     if bad > most * (bad + good):
         if not run.watching or bad >= WATCH_MIN_QUARANTINED:
             run.health.alert(
@@ -208,6 +213,18 @@ def is_silent(run: "Run") -> bool:
     with run.workspace.read() as con:
         last = last_arrival(con, run.standard, [one.opened.name for one in run.sources if one.opened])
     return last is None or run.id - last > duration(run.config.observe.silence)
+
+
+def _check_each_source(run: "Run") -> None:
+    """One source that has gone quiet, while others are live. If all are quiet, the alert is `no_data`."""
+    silence, all_quiet = run.config.observe.silence, is_silent(run)
+    run.health.clear("silent:")
+    for source in run.sources:
+        with run.workspace.read() as con:
+            last = last_arrival(con, run.standard, [source.opened.name]) if source.opened else None
+        if last and not all_quiet and run.id - last > duration(silence):
+            says = f"{source.uri} has given no session since {last:%Y-%m-%d %H:%M} UTC, which is over {silence}"
+            run.health.alert(f"silent:{source.uri}", f"{says}. Check what writes to it, or remove it from the sources")
 
 
 def _check_volume_and_freshness(run: "Run", seen: int) -> None:

@@ -13,7 +13,7 @@ from agent_dlc.adapters.sources import ReadFailure, Source, Window, open_source
 from agent_dlc.config.observe import SourceSettings
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.project import Project
-from agent_dlc.store.observe_runs import RunKind, RunRecord
+from agent_dlc.store.observe_runs import RunKind, RunRecord, was_read
 
 
 class RunSource:
@@ -62,7 +62,7 @@ class Run:
         return self.kind == "observe"
 
     def open_sources(self, uris: Sequence[str]) -> None:
-        """Those of `dlc.yaml` by default. A mistake in one of several of those is left for ingest to alert on."""
+        """Those of `dlc.yaml` by default. A mistake is left for ingest to alert on, unless it looks like a typo."""
         wanted: Sequence[str | SourceSettings] = uris or self.config.sources or ()
         distinct: dict[object, RunSource] = {}
         for settings in wanted:
@@ -70,10 +70,15 @@ class Run:
             try:
                 distinct[source.open().name] = source
             except (InputError, ServiceError) as error:
-                if isinstance(error, InputError) and (uris or len(wanted) == 1):
+                if isinstance(error, InputError) and (uris or len(wanted) == 1) and not self.has_read(source):
                     raise
                 distinct[source] = source
         self.sources = list(distinct.values())
+
+    def has_read(self, source: RunSource) -> bool:
+        """Whether an earlier run was given this source. If that is gone, the pipeline is broken, not the command."""
+        with self.workspace.read() as con:
+            return was_read(con, self.standard, source.uri)
 
     def close(self) -> None:
         """Ends the worker processes. A later stage starts new ones if it needs them."""
