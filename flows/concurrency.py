@@ -3,20 +3,21 @@
 It uses file locks in the workspace, which need no server and are released even if the process is killed.
 """
 
-import fcntl
 import inspect
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
 from pathlib import Path
-from typing import IO, Any, ParamSpec
+from typing import Any, ParamSpec
 
+from filelock import FileLock, Timeout
 from prefect import State, get_run_logger
 
 from agent_dlc.errors import InputError
 from agent_dlc.flows.common import skipped
 from agent_dlc.runtime.hashing import content_hash
+from agent_dlc.runtime.locks import file_lock
 from agent_dlc.standard import load_standard
 from agent_dlc.tasks.common import ProjectPaths
 
@@ -42,10 +43,10 @@ def with_locks(*names: str, wait: bool = True) -> Callable[[Body[Parameters]], B
             folder.mkdir(exist_ok=True)
             with ExitStack() as held:
                 for kind in sorted(names, reverse=True):  # WORK first, so that waiting for it blocks no `watch`.
-                    lock = held.enter_context((folder / f"{content_hash(name)}-{kind}.lock").open("a"))
+                    lock = file_lock(folder / f"{content_hash(name)}-{kind}.lock")
                     if not _acquire(lock, name, wait):
                         return skipped(body.__name__, f"Another run is reading what is new for {name}.")
-                    held.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # A child that an agent forked may outlive the run.
+                    held.callback(lock.release)
                 return body(*args, **kwargs)
 
         return run
@@ -60,13 +61,13 @@ def _name(standard: Path) -> str:
         return standard.name
 
 
-def _acquire(lock: IO[str], name: str, wait: bool) -> bool:
+def _acquire(lock: FileLock, name: str, wait: bool) -> bool:
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+        lock.acquire(blocking=False)
+    except Timeout:
         if not wait:
             return False
         for logger in (log, get_run_logger()):
             logger.info("Waiting for another run of %s to end", name)
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        lock.acquire(poll_interval=0.2)
     return True

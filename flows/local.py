@@ -1,6 +1,5 @@
 """Running a flow in this process. Importing this module does not import Prefect, which must be set up first."""
 
-import fcntl
 import logging
 import os
 import re
@@ -9,6 +8,8 @@ from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from filelock import lock_descriptor
 
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.store import Workspace
@@ -115,9 +116,6 @@ def _claim_home(workspace: Workspace) -> Path:
         home = workspace.create() / "prefect" / str(next(numbers))
         home.mkdir(parents=True, exist_ok=True)
         lock = os.open(home / "lock", os.O_CREAT | os.O_RDWR, 0o600)  # Held until the process ends.
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(lock)
-        else:
+        if lock_descriptor(lock, blocking=False):
             return home
+        os.close(lock)
