@@ -1,5 +1,6 @@
 """Production summed by day, and the baselines that drift is measured against."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from datetime import date
 from typing import NamedTuple
@@ -15,14 +16,19 @@ from agent_dlc.store.workspace import Connection, among, append, listed, stored_
 
 # A session with no time of its own stays with the run that first read it, however often it is scored again.
 _DATED = """dated AS (
-    SELECT o.*, coalesce(started, first)::DATE AS night, first FROM observed o JOIN (
-        SELECT session, arg_max(started, revision) AS started, min(stored) AS first FROM sessions GROUP BY session
+    SELECT o.*, coalesce(started, first)::DATE AS night, first, user_id,
+        coalesce(started::DATE > (first + INTERVAL 1 HOUR)::DATE, false) AS postdated FROM observed o JOIN (
+        SELECT session, arg_max(started, revision) AS started, min(stored) AS first,
+            arg_max(user_id, revision) AS user_id FROM sessions GROUP BY session
     ) USING (session) WHERE standard = $standard AND settled
 )"""
 
 # One row a session and thing measured. A judge's verdict is weighted to cover the sessions not sampled.
 _VALUES = f"""{_DATED},
-chosen AS MATERIALIZED (SELECT * FROM dated WHERE {among("night::VARCHAR", "nights")}),
+chosen AS MATERIALIZED (
+    SELECT dated.*, coalesce(unit, 'user ' || nullif(user_id, ''), 'session ' || session) AS unit
+    FROM dated LEFT JOIN pruned_users USING (session) WHERE {among("night::VARCHAR", "days")}
+),
 facts AS MATERIALIZED (
     SELECT chosen.*, agent_version, json_extract_string(record, [
         '$.usage.cost', '$.usage.input_tokens', '$.usage.output_tokens', '$.usage.seconds', '$.ended', '$.missing'
@@ -32,7 +38,7 @@ facts AS MATERIALIZED (
     FROM chosen JOIN sessions USING (session, revision) WHERE stored >= $first
 ),
 scored AS MATERIALIZED (
-    SELECT night, intent, session, criterion, status, exercised,
+    SELECT night, intent, session, criterion, status, exercised, unit, postdated,
         if(check_revision = 1, scorer, scorer || '.' || check_revision) AS scorer,
         if({among("criterion", "judged")}, if(reason = $unjudged, 0, coalesce(chosen.weight, 0)), 1) AS weight
     FROM chosen JOIN verdicts v USING (standard, session)
@@ -71,6 +77,27 @@ measured(night, intent, session, measure, name, weight, value) AS (
     ) WHERE seconds IS NOT NULL
 )"""
 
+# Rates by user: each counts once a day in a cell, with the mean of their sessions.
+_BY_USER = """SELECT night, intent, prefix || measure AS measure, criterion AS name, avg(weight) AS weight,
+        avg((status = measure)::DOUBLE) AS value
+    FROM scored, (VALUES ('fail'), ('error')) measures(measure), (VALUES ('user_'), ('all_user_')) prefixes(prefix)
+    WHERE weight > 0 AND NOT postdated AND status IN ('pass', 'fail', measure)
+        AND (prefix = 'all_user_' OR status <> 'pass' OR exercised IS NOT false)
+    GROUP BY night, intent, prefix, measure, criterion, unit"""
+
+# A day's mean and 95th percentile, as logarithms, with the variance a session that gives each its standard error:
+# by the delta method for the mean, and from the slope of the quantiles around it for the percentile.
+_TAILS = """SELECT night, 'mean_' || measure AS measure, intent, count(*) AS n, ln(avg(exp(value))) AS level,
+        var_pop(exp(value)) / avg(exp(value)) ** 2 AS variance
+    FROM measured WHERE measure IN ('cost', 'tokens') GROUP BY night, measured.measure, intent
+    UNION ALL SELECT night, 'latency_p95', intent, count(*), quantile_cont(value, 0.95),
+        0.95 * 0.05 * ((quantile_cont(value, 0.99) - quantile_cont(value, 0.91)) / 0.08) ** 2
+    FROM measured WHERE measure = 'latency' GROUP BY night, intent HAVING count(*) >= 20"""
+
+_FORMAT = "2"
+"""Part of each day's stamp. Change it with the queries above, so that stored days are summed again."""
+_FROM_CONTENT = ("cost", "mean_cost", "tokens", "mean_tokens", "latency", "latency_p95", "tool_mix")
+
 
 class Sums(NamedTuple):
     """Of one measure, over a day's sessions of one intent. Cost, tokens and latency are summed as logarithms."""
@@ -93,22 +120,49 @@ def update_daily_sums(con: Connection, scorers: Scorers) -> None:
     stamps = con.execute(
         f"""WITH {_DATED} SELECT night, $terms || sum(hash(draw, revision, scored, weight, awaits_judges))::VARCHAR
         FROM dated GROUP BY night""",
-        {"standard": standard, "terms": content_hash(_terms(scorers))},
+        {"standard": standard, "terms": _FORMAT + content_hash(_terms(scorers))},
     ).fetchall()
     known = con.execute("SELECT night, stamp FROM nights WHERE standard = ?", [standard]).fetchall()
-    if not (stale := {night for night, _ in set(stamps) ^ set(known)}):
+    if not (stale := {day for day, _ in set(stamps) ^ set(known)}):
         return
-    these = {"standard": standard, "nights": listed(map(str, stale))}
+    these = {"standard": standard, "days": listed(map(str, stale))}
+    earlier = _of_pruned_days(con, these)
     for table in ("nights", "night_sums"):
-        con.execute(f"DELETE FROM {table} WHERE standard = $standard AND {among('night::VARCHAR', 'nights')}", these)
-    append(con, "nights", ((standard, night, stamp) for night, stamp in stamps if night in stale))
+        con.execute(f"DELETE FROM {table} WHERE standard = $standard AND {among('night::VARCHAR', 'days')}", these)
+    append(con, "nights", ((standard, day, stamp) for day, stamp in stamps if day in stale))
     con.execute(
         f"""INSERT INTO night_sums WITH {_VALUES}
         SELECT $standard, night, measure, intent, name, count(*), sum(weight), sum(weight ** 2),
             sum(weight * value), sum(weight * value ** 2)
-        FROM measured WHERE weight > 0 AND name IS NOT NULL GROUP BY night, measure, intent, name""",
+        FROM (SELECT night, intent, measure, name, weight, value FROM measured UNION ALL {_BY_USER})
+        WHERE weight > 0 AND name IS NOT NULL GROUP BY night, measure, intent, name
+        UNION ALL SELECT $standard, night, measure, intent, '', n, n, n, n * level, n * (level ** 2 + variance)
+        FROM ({_TAILS})""",
         _parameters(con, scorers, stale),
     )
+    if earlier:
+        _keep_fuller(con, standard, earlier, _of_pruned_days(con, these))
+
+
+def _of_pruned_days(con: Connection, these: dict[str, str]) -> list[Sums]:
+    """The sums that need sessions' content, of the days that have lost some."""
+    query = f"""WITH {_DATED} SELECT * EXCLUDE (standard) FROM night_sums
+        WHERE standard = $standard AND {among("night::VARCHAR", "days")} AND measure IN {_FROM_CONTENT}
+        AND night IN (SELECT night FROM dated WHERE starts_with(session, '{PRUNED}'))"""
+    return [Sums(*row) for row in con.execute(query, these).fetchall()]
+
+
+def _keep_fuller(con: Connection, standard: str, earlier: list[Sums], now: list[Sums]) -> None:
+    """Pruned content cannot be summed again, so the earlier sums stay where they cover more sessions."""
+    lost: Counter[tuple[date, str]] = Counter()
+    for sign, rows in ((1, earlier), (-1, now)):
+        for row in rows:
+            lost[row.night, row.measure] += sign * row.sessions
+    con.execute(
+        f"DELETE FROM night_sums WHERE standard = $standard AND {among('night || measure', 'lost')}",
+        {"standard": standard, "lost": listed(f"{day}{measure}" for day, measure in +lost)},
+    )
+    append(con, "night_sums", ((standard, *row) for row in earlier if lost[row.night, row.measure] > 0))
 
 
 def daily_sums(con: Connection, standard: str) -> list[Sums]:
@@ -117,7 +171,7 @@ def daily_sums(con: Connection, standard: str) -> list[Sums]:
 
 
 def example_sessions(
-    con: Connection, scorers: Scorers, nights: Collection[date]
+    con: Connection, scorers: Scorers, days: Collection[date]
 ) -> dict[tuple[str, str, str], list[str]]:
     """By measure, intent and name: a few sessions of these days that failed, cost most, or used the tool."""
     rows = con.execute(
@@ -125,9 +179,31 @@ def example_sessions(
         FROM measured WHERE weight > 0 AND NOT starts_with(session, '{PRUNED}')
         AND (measure IN ('cost', 'tokens', 'latency', 'intent_mix', 'tool_mix') OR measure IN ('fail', 'error')
         AND value > 0) GROUP BY measure, intent, name""",
-        _parameters(con, scorers, nights),
+        _parameters(con, scorers, days),
     ).fetchall()
     return {(measure, intent, name): sessions for measure, intent, name, sessions in rows}
+
+
+class TopUser(NamedTuple):
+    share: float
+    sessions: list[str]
+
+
+def top_user(con: Connection, scorers: Scorers, cell: tuple[str, str, str], days: Collection[date]) -> TopUser | None:
+    """The user with the most of a cell's failures, errors, cost or tokens, if several sessions are theirs.
+
+    The cell is a measure, an intent (empty for all) and a name.
+    """
+    rows = con.execute(
+        f"""WITH {_VALUES}, parts AS (
+            SELECT user_id, session, if(measure IN ('cost', 'tokens'), exp(value), value) AS part
+            FROM measured JOIN (SELECT session, user_id FROM chosen) USING (session)
+            WHERE measure = $measure AND $intent IN ('', intent) AND name = $name AND weight > 0
+        ) SELECT sum(part) / (SELECT sum(part) FROM parts), list(session) FROM parts
+        WHERE user_id <> '' AND part > 0 GROUP BY user_id HAVING count(*) > 1 ORDER BY 1 DESC LIMIT 1""",
+        _parameters(con, scorers, days) | dict(zip(("measure", "intent", "name"), cell, strict=True)),
+    ).fetchall()
+    return TopUser(*rows[0]) if rows else None
 
 
 def _terms(scorers: Scorers) -> dict[str, list[str]]:
@@ -136,10 +212,10 @@ def _terms(scorers: Scorers) -> dict[str, list[str]]:
     return axes | {"judged": [one.id for one in scorers.all if not one.check.deterministic]}
 
 
-def _parameters(con: Connection, scorers: Scorers, nights: Collection[date]) -> dict[str, object]:
-    these = {"standard": scorers.standard.name, "nights": listed(map(str, nights))}
+def _parameters(con: Connection, scorers: Scorers, days: Collection[date]) -> dict[str, object]:
+    these = {"standard": scorers.standard.name, "days": listed(map(str, days))}
     # Filter on the small columns first, so that DuckDB does not decompress the records of earlier days.
-    query = f"WITH {_DATED} SELECT min(least(first, scored)) FROM dated WHERE {among('night::VARCHAR', 'nights')}"
+    query = f"WITH {_DATED} SELECT min(least(first, scored)) FROM dated WHERE {among('night::VARCHAR', 'days')}"
     ((first,),) = con.execute(query, these).fetchall()
     terms = {name: listed(criteria) for name, criteria in _terms(scorers).items()}
     return {**these, **terms, "first": first, "unjudged": UNJUDGED.reason}

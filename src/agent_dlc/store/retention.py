@@ -137,12 +137,13 @@ def _discard(database: Path) -> None:
 def _erase_sessions(con: Connection, sessions: Collection[str]) -> None:
     """A session's id may identify its user, so it is replaced by an alias."""
     names = list(sessions)
+    _keep_users_apart(con, names)
     pairs = [names, [PRUNED + secrets.token_hex(8) for _ in names]]
     changes = {
         "sessions": f", user_id = NULL, fingerprint = '', record = json_merge_patch('{_EMPTY}', {{'session': alias}})",
         "verdicts": f", {_BARE_VERDICT}",
         "observed": ", awaits_judges = false",
-        **dict.fromkeys(("alerts", "finding_sessions", "reviews", "reopenings"), ""),
+        **dict.fromkeys(("alerts", "finding_sessions", "reviews", "reopenings", "pruned_users"), ""),
     }
     for table, more in changes.items():
         con.execute(
@@ -150,6 +151,19 @@ def _erase_sessions(con: Connection, sessions: Collection[str]) -> None:
             FROM (SELECT unnest(?::VARCHAR[]) AS name, unnest(?::VARCHAR[]) AS alias) WHERE session = name""",
             pairs,
         )
+
+
+def _keep_users_apart(con: Connection, names: list[str]) -> None:
+    """Drift counts a user once a day. The salt is thrown away, so nothing leads back to the user or to other days."""
+    con.execute(
+        f"""INSERT INTO pruned_users WITH visits AS (
+            SELECT session, arg_max(user_id, revision) || coalesce(arg_max(started, revision), min(stored))::DATE AS visit
+            FROM sessions GROUP BY session
+        ) SELECT session, sha256(? || visit) FROM visits
+        WHERE visit IN (SELECT visit FROM visits WHERE session {_AMONG})
+        AND session NOT IN (SELECT session FROM pruned_users)""",
+        [secrets.token_hex(16), names],
+    )
 
 
 def _erase_runs(con: Connection, runs: list[str]) -> None:

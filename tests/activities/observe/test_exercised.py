@@ -42,7 +42,8 @@ def observe(dlc):
 def as_the_first_release_stored_it():
     with Workspace(Path(".dlc")).write() as con:
         con.execute("UPDATE verdicts SET exercised = NULL, check_revision = 1")
-        con.execute("DELETE FROM night_sums WHERE measure IN ('unexercised', 'exercise_known')")
+        con.execute("UPDATE nights SET stamp = stamp[2:]")
+        con.execute("DELETE FROM night_sums WHERE regexp_matches(measure, 'exercise|user_')")
 
 
 def test_the_json_has_both_rates(observe):
@@ -135,7 +136,9 @@ def test_old_nights_are_dropped_once_there_are_enough_new_ones(count, sizes):
         return Sums(date(2026, 1, 1) + timedelta(days=day), measure, "i", "c", size, size, size, 0, 0)
 
     new = {"error": 10, "exercise_known": 10, "unexercised": 6}
-    sums = [row(0, "error", 10), *(row(day + 1, *one) for day in range(count) for one in new.items())]
+    new |= {"all_user_error": 10, "user_error": 4}
+    old = [row(0, measure, 10) for measure in ("error", "all_user_error", "user_error")]
+    sums = [*old, *(row(day + 1, *one) for day in range(count) for one in new.items())]
     assert [one.sessions for one in comparable(sums) if one.measure == "error"] == sizes
 
 

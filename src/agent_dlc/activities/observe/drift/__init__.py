@@ -103,7 +103,7 @@ def detect(project: Project, scorers: Scorers) -> list[Drift]:
     examples = {}
     if open_changes:
         with project.workspace.read() as con:
-            examples = example_sessions(con, scorers, {*history.nights[-2:], *(shift.since for shift in open_changes)})
+            examples = example_sessions(con, scorers, {*history.active[-2:], *(shift.since for shift in open_changes)})
 
     found = []
     for shift in open_changes:

@@ -24,8 +24,8 @@ def cause_of(
     history: DailyHistory, cell: DriftCell, since: date, reruns: Sequence[Rerun], *, judged: bool = False
 ) -> tuple[Cause, str]:
     """With the evidence in words. Only the first nights count: a version that came later did not start it."""
-    at = history.nights.index(since)
-    earlier, later = history.nights[max(0, at - 7) : at], history.nights[at : at + 2]
+    at = history.active.index(since)
+    earlier, later = history.active[max(0, at - 7) : at], history.active[at : at + 2]
 
     def around(measure: str) -> list[Counter[str]]:
         intent = None if cell.measure == "intent_mix" else cell.intent
@@ -135,13 +135,13 @@ def _shifts(
     keys = [key_of(standard, cell) for cell in cells]
     for row, key in enumerate(keys):
         if key in accepted:
-            table[:, row, np.array([night < accepted[key] for night in history.nights])] = 0
+            table[:, row, np.array([night < accepted[key] for night in history.days])] = 0
     size, total, squares = table
     found = changes(size, total, rule, squares if measure in AMOUNTS else None)
     shown = exp if measure in AMOUNTS else float
     # A cell that has long had no sessions could never clear.
     for row in np.flatnonzero((found.since[:, -1] >= 0) & size[:, -WINDOW:].any(axis=1)).tolist():
-        since = history.nights[found.since[row, -1]]
+        since = history.days[found.since[row, -1]]
         yield Shift(keys[row], cells[row], since, shown(found.baseline[row, -1]), shown(found.after[row]))
 
 

@@ -1,16 +1,20 @@
 """The daily sums of the sessions that exercised each criterion, as tables of cells by days."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import date
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, timedelta
+from itertools import pairwise
+from operator import add, itemgetter
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agent_dlc.stats.change import WINDOW, Array
 from agent_dlc.store.drift import Sums
 
+RATES = ("fail", "error")
+"""The measures of a criterion."""
 _Cell = tuple[str, str]
 """An intent and a criterion."""
 
@@ -19,7 +23,7 @@ def exercised_only(sums: Sequence[Sums]) -> Iterator[Sums]:
     """Takes the unexercised sessions out of the sums of `fail` and `error`, to whose totals they add nothing."""
     idle = {(row.night, row.intent, row.name): row for row in sums if row.measure == "unexercised"}
     for row in sums:
-        if row.measure not in ("fail", "error") or not (less := idle.get((row.night, row.intent, row.name))):
+        if row.measure not in RATES or not (less := idle.get((row.night, row.intent, row.name))):
             yield row
         elif row.sessions > less.sessions:
             yield row._replace(
@@ -30,10 +34,10 @@ def exercised_only(sums: Sequence[Sums]) -> Iterator[Sums]:
 
 
 def comparable(sums: Sequence[Sums]) -> list[Sums]:
-    """Like `exercised_only`, where that compares like with like.
+    """The sums with `fail` and `error` by user, over the sessions that exercised the criterion.
 
     Old verdicts do not say whether they were exercised, and a rate over all sessions is no baseline for one over the
-    exercised. A cell with such nights is watched over all its sessions, until it has enough other nights to drop them.
+    exercised. A cell with such days is watched over all its sessions, until it has enough other days to drop them.
     """
     known = {(row.night, row.intent, row.name): row.sessions for row in sums if row.measure == "exercise_known"}
     narrowed = {(row.intent, row.name) for row in sums if row.measure == "unexercised"}
@@ -44,17 +48,53 @@ def comparable(sums: Sequence[Sums]) -> list[Sums]:
             (new if known.get((row.night, *cell)) == row.sessions else old)[cell].add(row.night)
     waiting = {cell for cell in old if len(new[cell]) < WINDOW}
 
-    def counts(row: Sums) -> bool:
-        cell = row.intent, row.name
-        if row.measure == "unexercised":
-            return cell not in waiting
-        return row.measure not in ("fail", "error") or cell in waiting or row.night not in old.get(cell, ())
+    kept = []
+    for row in sums:
+        cell, (prefix, _, measure) = (row.intent, row.name), row.measure.rpartition("_")
+        if measure not in RATES:
+            kept.append(row)
+        elif prefix == "all_user" if cell in waiting else prefix == "user" and row.night not in old.get(cell, ()):
+            kept.append(row._replace(measure=measure))
+    return kept
 
-    return list(exercised_only([row for row in sums if counts(row)]))
+
+def under_current_names(by_standard: Sequence[Sequence[Sums]], renamed: Mapping[str, str]) -> list[Sums]:
+    """Joins the sums under a standard's names, the current one first. A day comes from the name that saw most of it."""
+    volumes = [_volume(sums) for sums in by_standard]
+    source = {day: max(volumes, key=itemgetter(day)) for volume in volumes for day in volume}
+    joined: dict[tuple[date, str, str, str], list[Any]] = {}
+    for sums, volume in zip(by_standard, volumes, strict=True):
+        for row in (one for one in sums if source.get(one.night) is volume):
+            name = row.name
+            if row.measure == "scorer":
+                version, _, criterion = name.partition(" ")
+                name = f"{version} {renamed.get(criterion, criterion)}"
+            elif row.measure.endswith((*RATES, "unexercised", "exercise_known")):
+                name = renamed.get(name, name)
+            key = row.night, row.measure, row.intent, name
+            joined[key] = list(map(add, joined.get(key, [0] * 5), row[4:]))
+    return [Sums(*key, *values) for key, values in joined.items()]
+
+
+def _volume(sums: Sequence[Sums]) -> Counter[date]:
+    volume: Counter[date] = Counter()
+    for row in sums:
+        if row.measure == "intent_mix":
+            volume[row.night] += row.sessions
+    return volume
+
+
+def _calendar(days: Sequence[date]) -> list[date]:
+    """Every day from the first to the last. A long gap, as after a date in 1970, is shortened by whole weeks."""
+    calendar = list(days[:1])
+    for last, day in pairwise(days):
+        gap = (day - last).days
+        calendar += [day - timedelta(back) for back in reversed(range(min(gap, 2 * WINDOW + gap % 7)))]
+    return calendar
 
 
 FULL = 0.8
-"""Today counts once it has this share of a usual night's sessions."""
+"""Today counts once it has this share of a usual day's sessions."""
 
 
 class DriftCell(NamedTuple):
@@ -65,23 +105,24 @@ class DriftCell(NamedTuple):
 
 class DailyHistory:
     def __init__(self, sums: Sequence[Sums], today: date) -> None:
-        self.volume: Counter[date] = Counter()
+        self.volume = _volume(sums)
         self._rows: defaultdict[str, list[Sums]] = defaultdict(list)
         for row in sums:
             self._rows[row.measure].append(row)
-        for row in self._rows["intent_mix"]:
-            self.volume[row.night] += row.sessions
         self.today = today
-        usual = [count for night, count in sorted(self.volume.items()) if night < today][-14:]
+        usual = [count for day, count in sorted(self.volume.items()) if day < today][-14:]
         early = bool(usual) and self.volume[today] < FULL * median(usual)
-        self.nights = sorted(night for night in self.volume if not (early and night == today))
+        self.active = sorted(day for day in self.volume if day < today or (day == today and not early))
+        """The days that count and have sessions."""
+        self.days = _calendar(self.active)
+        """The columns of the tables: calendar days, so one with no sessions has size 0."""
 
     def rows(self, measure: str) -> list[Sums]:
         return self._rows[measure]
 
     def table(self, measure: str) -> tuple[list[DriftCell], Array]:
         """The cells, and three tables: sizes, totals and squares. Weighted sessions count at Kish's effective size."""
-        column = {night: at for at, night in enumerate(self.nights)}
+        column = {day: at for at, day in enumerate(self.days)}
         cells = sorted({DriftCell(measure, row.intent, row.name) for row in self.rows(measure)})
         place = {cell: at for at, cell in enumerate(cells)}
         table = np.zeros((3, len(cells), len(column)))
@@ -93,15 +134,15 @@ class DailyHistory:
             table[0] = table[1].sum(axis=0)
         elif measure == "tool_mix":
             table[0] = table[1, [place[cell._replace(name="")] for cell in cells]]
-        if measure not in ("fail", "error") and self.today in column:
+        if measure not in RATES and self.today in column:
             # Mixes, cost and latency follow the time of day, so only a whole day is like the others.
             table[:, :, column[self.today]] = 0
         return cells, table
 
-    def versions(self, measure: str, intent: str | None, nights: Sequence[date]) -> Counter[str]:
+    def versions(self, measure: str, intent: str | None, days: Sequence[date]) -> Counter[str]:
         """How many sessions had each."""
         counts: Counter[str] = Counter()
-        these = set(nights)
+        these = set(days)
         for row in self.rows(measure):
             if row.night in these and intent in (None, row.intent):
                 counts[row.name] += row.sessions

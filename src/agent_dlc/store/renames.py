@@ -1,0 +1,56 @@
+"""The names that a standard and its criteria had before, so that renaming one loses no history."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_dlc.checks import Scorers
+from agent_dlc.standard import Standard
+from agent_dlc.store.workspace import Connection, among, listed
+
+
+class FormerNames(NamedTuple):
+    standards: list[str]
+    criteria: dict[str, str]
+    """Each criterion's current id, by a former one."""
+
+
+def remember_folder(con: Connection, standard: Standard) -> None:
+    con.execute(
+        "INSERT OR REPLACE INTO standard_folders VALUES (?, ?)", [standard.name, str(standard.folder.resolve())]
+    )
+
+
+def former_names(con: Connection, scorers: Scorers) -> FormerNames:
+    """A criterion was renamed if one that is gone had its scorer, and no run scored both."""
+    standards = _former_standards(con, scorers.standard)
+    rows = con.execute(
+        f"""SELECT criterion, list(DISTINCT scorer), list(DISTINCT scored) FROM verdicts
+        WHERE {among("standard", "names")} GROUP BY criterion ORDER BY max(scored) DESC, criterion""",
+        {"names": listed([scorers.standard.name, *standards])},
+    ).fetchall()
+    versions = {one.id: {one.version, one.version_without_data} for one in scorers.all}
+    runs: dict[str, set[object]] = {name: set() for name in versions}
+    for name, had, scored in rows:
+        if name in versions:
+            versions[name].update(had)
+            runs[name].update(scored)
+    criteria = {}
+    for old, had, scored in (row for row in rows if row[0] not in versions):
+        if new := next((one for one in versions if versions[one] & set(had) and runs[one].isdisjoint(scored)), None):
+            criteria[old] = new
+            versions[new].update(had)
+            runs[new].update(scored)
+    return FormerNames(standards, criteria)
+
+
+def _former_standards(con: Connection, standard: Standard) -> list[str]:
+    """Those last observed from this folder, or from one that is gone if they scored some of the same sessions."""
+    others = con.execute("FROM standard_folders WHERE standard <> ? ORDER BY ALL", [standard.name]).fetchall()
+    shared = """FROM observed ours JOIN observed theirs USING (session)
+        WHERE ours.standard = ? AND theirs.standard = ? LIMIT 1"""
+    return [
+        name
+        for name, folder in others
+        if Path(folder) == standard.folder.resolve()
+        or (not Path(folder).exists() and con.execute(shared, [standard.name, name]).fetchall())
+    ]
