@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from agent_dlc.activities.observe import Observation
 from agent_dlc.activities.observe.doctor import Diagnosis
 from agent_dlc.activities.observe.drift import Baseline
-from agent_dlc.activities.observe.drift.result import Rate
+from agent_dlc.activities.observe.drift.result import Rate, ThinCell
 from agent_dlc.activities.observe.quality import Gap
 from agent_dlc.checks.evidence import NEEDS
 from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text, Tone, clipped, counted
@@ -16,6 +16,7 @@ from agent_dlc.store.alerts import Alert
 from agent_dlc.store.drift import Accepted
 from agent_dlc.store.ingest import Quarantined
 from agent_dlc.store.observe_runs import RunRecord
+from agent_dlc.store.workspace import stored_time
 
 _FINDINGS = 10
 _UNREAD = 20
@@ -36,6 +37,8 @@ def observation_report(observation: Observation) -> Report:
     report += _corrected(observation)
     if observation.alerts:
         report += [Heading("Alerts"), Bullets([_alert(alert, observation) for alert in observation.alerts])]
+    if observation.still_open:
+        report += [Heading("Still open"), Bullets([one.says for one in observation.still_open])]
     report += [*_findings(observation), *_shortfalls(observation), *_quarantine(observation)]
     return [*report, versions_line(observation.versions)]
 
@@ -62,6 +65,7 @@ def _headline(observation: Observation) -> Heading:
         (not observation.sessions and observation.unsettled, "waiting for sessions to settle", "plain"),
         (not observation.sessions, "nothing new", "plain"),
         (any(tally.fail or tally.error for tally in tallies), "no new alert, but not every session passed", "unsure"),
+        (observation.still_open, "no new alert, but an earlier change is still open", "unsure"),
         (observation.gaps, "no new alert, but the evidence has gaps", "unsure"),
         (not any(tally.passed for tally in tallies), "no criterion applied to these sessions", "unsure"),
         (not any(tally.exercised.passed for tally in tallies), "no session exercised any criterion", "unsure"),
@@ -169,7 +173,7 @@ def _quarantine(observation: Observation) -> Iterator[Block]:
 
 
 def baseline_report(found: Baseline) -> Report:
-    report: Report = [Heading(f"{found.standard}: {counted(len(found.nights), 'night')} of production")]
+    report: Report = [Heading(f"{found.standard}: {counted(len(found.nights), 'day')} of production")]
     rows = [
         [
             str(one.night),
@@ -178,15 +182,25 @@ def baseline_report(found: Baseline) -> Report:
             _passed(one.behavior),
             ", ".join([*(f"new {kind}" for kind in one.changed), *["in progress"] * one.in_progress]),
         ]
-        for one in found.nights[-SHOWN:]
+        for one in [day for day in found.nights if day.night <= stored_time().date()][-SHOWN:]
     ]
     if rows:
-        report.append(Table(["night", "sessions", "output (baseline)", "behavior (baseline)", ""], rows))
+        report.append(Table(["day", "sessions", "output (baseline)", "behavior (baseline)", ""], rows))
     if found.changes:
-        report += [Heading("Changes that stand"), Bullets([f"{one.key}: {one.says}" for one in found.changes])]
+        report += [Heading("Open changes"), Bullets([f"{one.key}: {one.says}" for one in found.changes])]
     else:
         report.append(Text("No change stands."))
+    if found.thin:
+        report += [Heading("Too few users to show a small change"), Bullets(list(map(_thin, found.thin)))]
     return [*report, *acceptance_report(found.accepted)] if found.accepted else report
+
+
+def _thin(cell: ThinCell) -> str:
+    seen = f"a rise of about {cell.visible_rise * 100:.0f} points" if cell.visible_rise else "no rise of any size"
+    return (
+        f"{cell.criterion} in {cell.intent}: {cell.users_a_day:.1f} users a day, {cell.failure_rate:.0%} failing; "
+        f"a week would show {seen}"
+    )
 
 
 def acceptance_report(accepted: Sequence[Accepted]) -> Report:

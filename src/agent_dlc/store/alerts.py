@@ -8,6 +8,7 @@ from uuid import NAMESPACE_URL, uuid5
 import msgspec
 
 from agent_dlc.config.services import Severity
+from agent_dlc.store.renames import FormerNames
 from agent_dlc.store.workspace import Connection, among, append, listed, stored_time
 
 # An alert is stored with the verdicts that caused it, and waits until an Observe run reports it.
@@ -46,14 +47,14 @@ class Trigger(msgspec.Struct):
     offences: int
 
 
-def raise_alerts(con: Connection, standard: str, triggers: Sequence[Trigger]) -> None:
-    """A session that is scored again alerts again only if it has more offending steps than before."""
+def raise_alerts(con: Connection, standard: str, triggers: Sequence[Trigger], former: FormerNames) -> None:
+    """A session that is scored again alerts again only if it has more offending steps than before, under any name."""
     rows = con.execute(
         f"""SELECT kind, criterion, session, max(offences) FROM alerts
-        WHERE standard = $standard AND {among("session", "sessions")} GROUP BY ALL""",
-        {"standard": standard, "sessions": listed(trigger.session for trigger in triggers)},
+        WHERE {among("standard", "names")} AND {among("session", "sessions")} GROUP BY ALL ORDER BY 4""",
+        {"names": listed([standard, *former.standards]), "sessions": listed(trigger.session for trigger in triggers)},
     ).fetchall()
-    known = {row[:3]: row[3] for row in rows}
+    known = {(kind, former.criteria.get(name, name), session): most for kind, name, session, most in rows}
     new = (one for one in triggers if one.offences > known.get((one.kind, one.criterion, one.session), -1))
     now = stored_time()
     append(con, "alerts", ((standard, *msgspec.structs.astuple(one), now, None, False) for one in new))
@@ -109,6 +110,23 @@ class Notice(msgspec.Struct):
     says: str
     finding: str | None = None
     state: str = "open"
+    sent_at_size: float | None = None
+    """Of a drift: its size when it was last sent. For a share that is the difference, and for an amount the ratio."""
+    repeats: int = 0
+    """How often it was sent again for getting worse."""
+
+
+CHANGE = "change:"
+"""Starts the key of a drift's alert."""
+
+
+def take_over_alerts(con: Connection, standard: str, former: Collection[str]) -> None:
+    """Moves the open drift alerts of a standard's former names to it, with their silences and waiting messages."""
+    for table, key in (("notices", "key"), ("silences", "key"), ("outbox", "notice::JSON->>'key'")):
+        con.execute(
+            f"UPDATE {table} SET standard = $new WHERE {among('standard', 'former')} AND starts_with({key}, $change)",
+            {"new": standard, "former": listed(former), "change": CHANGE},
+        )
 
 
 def open_notices(con: Connection, standard: str, seen_before: datetime | None = None) -> list[Notice]:
@@ -131,8 +149,8 @@ def enqueue(con: Connection, standard: str, channel: str, notice: Notice) -> Non
     """
     query = "SELECT count(*) FROM cleared_notices WHERE standard = ? AND key = ?"
     ((times_cleared,),) = con.execute(query, [standard, notice.key]).fetchall()
-    about = msgspec.json.encode([standard, channel, notice.key, notice.state, times_cleared]).decode()
-    message = str(uuid5(NAMESPACE_URL, about))
+    about = [standard, channel, notice.key, notice.state, times_cleared, *["again"] * notice.repeats]
+    message = str(uuid5(NAMESPACE_URL, msgspec.json.encode(about).decode()))
     con.execute("DELETE FROM outbox WHERE id = ?", [message])
     con.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", [message, standard, channel, _json(notice), stored_time()])
 

@@ -173,12 +173,13 @@ def daily_sums(con: Connection, standard: str) -> list[Sums]:
 def example_sessions(
     con: Connection, scorers: Scorers, days: Collection[date]
 ) -> dict[tuple[str, str, str], list[str]]:
-    """By measure, intent and name: a few sessions of these days that failed, cost most, or used the tool."""
+    """By measure, intent (empty for all) and name: a few sessions that failed, cost most, or used the tool."""
     rows = con.execute(
-        f"""WITH {_VALUES} SELECT measure, intent, name, list(session ORDER BY value DESC, night DESC, session)[:3]
+        f"""WITH {_VALUES} SELECT measure, coalesce(intent, ''), name,
+            list(session ORDER BY value DESC, night DESC, session)[:3]
         FROM measured WHERE weight > 0 AND NOT starts_with(session, '{PRUNED}')
         AND (measure IN ('cost', 'tokens', 'latency', 'intent_mix', 'tool_mix') OR measure IN ('fail', 'error')
-        AND value > 0) GROUP BY measure, intent, name""",
+        AND value > 0) GROUP BY measure, name, ROLLUP (intent)""",
         _parameters(con, scorers, days),
     ).fetchall()
     return {(measure, intent, name): sessions for measure, intent, name, sessions in rows}
@@ -186,7 +187,7 @@ def example_sessions(
 
 class TopUser(NamedTuple):
     share: float
-    sessions: list[str]
+    user: str
 
 
 def top_user(con: Connection, scorers: Scorers, cell: tuple[str, str, str], days: Collection[date]) -> TopUser | None:
@@ -199,7 +200,7 @@ def top_user(con: Connection, scorers: Scorers, cell: tuple[str, str, str], days
             SELECT user_id, session, if(measure IN ('cost', 'tokens'), exp(value), value) AS part
             FROM measured JOIN (SELECT session, user_id FROM chosen) USING (session)
             WHERE measure = $measure AND $intent IN ('', intent) AND name = $name AND weight > 0
-        ) SELECT sum(part) / (SELECT sum(part) FROM parts), list(session) FROM parts
+        ) SELECT sum(part) / (SELECT sum(part) FROM parts), user_id FROM parts
         WHERE user_id <> '' AND part > 0 GROUP BY user_id HAVING count(*) > 1 ORDER BY 1 DESC LIMIT 1""",
         _parameters(con, scorers, days) | dict(zip(("measure", "intent", "name"), cell, strict=True)),
     ).fetchall()

@@ -22,7 +22,7 @@ def remember_folder(con: Connection, standard: Standard) -> None:
 
 def former_names(con: Connection, scorers: Scorers) -> FormerNames:
     """A criterion was renamed if one that is gone had its scorer, and no run scored both."""
-    standards = _former_standards(con, scorers.standard)
+    standards = _former_standards(con, scorers.standard.name, scorers.standard.folder.resolve())
     rows = con.execute(
         f"""SELECT criterion, list(DISTINCT scorer), list(DISTINCT scored) FROM verdicts
         WHERE {among("standard", "names")} GROUP BY criterion ORDER BY max(scored) DESC, criterion""",
@@ -43,14 +43,19 @@ def former_names(con: Connection, scorers: Scorers) -> FormerNames:
     return FormerNames(standards, criteria)
 
 
-def _former_standards(con: Connection, standard: Standard) -> list[str]:
+def former_standards_of(con: Connection, standard: str) -> list[str]:
+    """As of the last time that it scored a session."""
+    rows = con.execute("SELECT folder FROM standard_folders WHERE standard = ?", [standard]).fetchall()
+    return _former_standards(con, standard, Path(rows[0][0])) if rows else []
+
+
+def _former_standards(con: Connection, standard: str, here: Path) -> list[str]:
     """Those last observed from this folder, or from one that is gone if they scored some of the same sessions."""
-    others = con.execute("FROM standard_folders WHERE standard <> ? ORDER BY ALL", [standard.name]).fetchall()
+    others = con.execute("FROM standard_folders WHERE standard <> ? ORDER BY ALL", [standard]).fetchall()
     shared = """FROM observed ours JOIN observed theirs USING (session)
         WHERE ours.standard = ? AND theirs.standard = ? LIMIT 1"""
     return [
         name
         for name, folder in others
-        if Path(folder) == standard.folder.resolve()
-        or (not Path(folder).exists() and con.execute(shared, [standard.name, name]).fetchall())
+        if Path(folder) == here or (not Path(folder).exists() and con.execute(shared, [standard, name]).fetchall())
     ]

@@ -1,6 +1,7 @@
 """Alerts: sent once for each finding, and once more when they clear. They quote no conversation."""
 
 import logging
+import re
 from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
 
@@ -19,6 +20,7 @@ from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.store import Connection, Workspace
 from agent_dlc.store.alerts import (
+    CHANGE,
     EXAMPLES,
     Alert,
     Notice,
@@ -44,6 +46,7 @@ _CAUSES = {
     "standard": "a changed standard or scorer",
 }
 _METRIC_FORMATS = {"cost": "{:.4g}", "tokens": "{:,.0f}", "latency": "{:.1f} s"}
+_METRIC_FORMATS |= {"mean_cost": "{:.4g}", "mean_tokens": "{:,.0f}", "latency_p95": "{:.1f} s"}
 _RATES = {"fail": "failures", "error": "errors", "test_set": "failures on the test set"}
 
 
@@ -56,6 +59,10 @@ def drift_message(drift: Drift, masker: Masker) -> str:
         f"{subject} in {where} went from {before} to {after} since {drift.since}",
         f"likely cause: {_CAUSES.get(drift.cause, 'unknown')}",
     ]
+    if drift.level_since not in (None, drift.since):
+        parts.insert(1, f"at this level since {drift.level_since}")
+    if drift.one_user:
+        parts.append(f"one user accounts for {drift.one_user:.0%} of it")
     if drift.measure.endswith("_mix"):  # Only its own words name the tool or intent that moved.
         parts.append(masker.text(drift.says))
     examples = ", ".join(masker.text(one)[:80] for one in drift.sessions[:3])
@@ -83,7 +90,7 @@ def silence(project: Project, standard: str, key: str, hours: int) -> Listing:
     return list_alerts(project, standard)
 
 
-PIPELINE, _CHANGE, _PULL = "pipeline", "change:", "pull"
+PIPELINE, _PULL = "pipeline", "pull"
 QUIET = timedelta(hours=20)
 """Under a day, so that one nightly run with no failure clears an alert."""
 
@@ -107,7 +114,7 @@ def notices_of(alerts: Sequence[Alert], findings: Sequence[Finding], intents: Co
 def record(con: Connection, settings: AlertSettings, standard: str, raised: Sequence[Notice], *, scored: bool) -> None:
     """Only a run that scored sessions can clear an alert: no data is no evidence of recovery."""
     others = (one for one in open_notices(con, standard) if one.kind not in ("stop", PIPELINE))
-    known = [one for one in others if not one.key.startswith(_CHANGE)]
+    known = [one for one in others if not one.key.startswith(CHANGE)]
     keys = {one.key for one in raised}
     quiet = {one.key for one in open_notices(con, standard, stored_time() - QUIET)} | {"no_data"}
     cleared = [replace(one, state="cleared") for one in known if scored and one.key in quiet - keys]
@@ -127,18 +134,43 @@ def send_unreported(con: Connection, settings: AlertSettings, standard: str) -> 
 def new_drifts(
     con: Connection, settings: AlertSettings, standard: str, drifts: Sequence[tuple[Drift, str]]
 ) -> list[Alert]:
-    """Alerts for the open drifts that have not been reported yet. The alert of a drift that has ended is cleared."""
-    known = {one.key: one for one in open_notices(con, standard) if one.key.startswith(_CHANGE)}
+    """Alerts for the drifts that are new or much worse. The others are kept current, and cleared once they end."""
+    known = {one.key: one for one in open_notices(con, standard) if one.key.startswith(CHANGE)}
     alerts = []
     for one, message in drifts:
-        key = _CHANGE + one.key
-        if known.pop(key, None) is None:
-            tell(con, settings, standard, Notice(key, one.kind, "warning", message))
+        key = CHANGE + one.key
+        old, size = known.pop(key, None), _size(one.measure, one.before, one.after)
+        notice, news = Notice(key, one.kind, "warning", message, sent_at_size=size), True
+        if old:
+            sent = old.sent_at_size or _size_in(old.says, one.measure) or size
+            news = size >= 2 * sent if one.measure in _METRIC_FORMATS else size - sent >= min(max(sent, 0.1), 0.25)
+            notice = replace(notice, sent_at_size=size if news else sent, repeats=old.repeats + news)
+        tell(con, settings, standard, notice, news=news)
+        if news:
             change = (one.measure, one.since, one.before, one.after, one.cause, one.says)
             alerts.append(Alert(one.kind, one.criterion, one.intent, len(one.sessions), one.sessions, key, *change))
     for gone in known.values():
         tell(con, settings, standard, replace(gone, state="cleared"))
     return alerts
+
+
+def _size(measure: str, before: float, after: float) -> float:
+    return after / max(before, 1e-9) if measure in _METRIC_FORMATS else abs(after - before)
+
+
+def _size_in(message: str, measure: str) -> float | None:
+    """The first release stored a drift's size in its message alone."""
+    found = re.search(r" went from (\d[\d.,e+-]*)(%?)(?: s)? to (\d[\d.,e+-]*)(?:%| s)? since ", message)
+    if not found:
+        return None
+    before, after = (float(found[at].replace(",", "")) / (100 if found[2] else 1) for at in (1, 3))
+    return _size(measure, before, after)
+
+
+def clear_drifts(con: Connection, settings: AlertSettings, standard: str, keys: Collection[str]) -> None:
+    for one in open_notices(con, standard):
+        if one.key.removeprefix(CHANGE) in keys:
+            tell(con, settings, standard, replace(one, state="cleared"))
 
 
 def new_stops(con: Connection, workspace: Workspace, settings: AlertSettings, standard: str) -> list[Alert]:

@@ -31,7 +31,7 @@ from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.runtime.workers import Workers
-from agent_dlc.store import Connection, alerts, findings, fragments, ingest, sessions
+from agent_dlc.store import Connection, alerts, findings, fragments, ingest, renames, sessions
 from agent_dlc.store.findings import reopen
 from agent_dlc.store.ingest import Held, Quarantined, quarantine, remove_from_quarantine
 from agent_dlc.store.sessions import LateOutcome, Observed, Revision, load_results, save_results
@@ -61,6 +61,7 @@ class BatchWriter:
         self.workspace, self.config, self.scorers = project.workspace, project.config, scorers
         self.standard, self.basis = scorers.standard.name, basis_of(scorers)
         self.run = datetime.now(UTC)
+        self._former: renames.FormerNames | None = None
         self.totals = Totals()
         self.heard: set[str] = set()
         """The sources to which a session's arrival is credited."""
@@ -176,7 +177,10 @@ class BatchWriter:
         self.totals.findings |= grown
         reopen(con, self.standard, grown | find_leads(con, self.scorers.standard, self.run, scored, gone))
         due = [one for one in triggers(self.scorers, scored) if (one.kind, one.criterion, one.session) not in alerted]
-        alerts.raise_alerts(con, self.standard, due)
+        renames.remember_folder(con, self.scorers.standard)
+        if due:
+            self._former = self._former or renames.former_names(con, self.scorers)
+            alerts.raise_alerts(con, self.standard, due, self._former)
 
     def _retract_passes(self, con: Connection, held: Sequence[Held]) -> None:
         """A stored session whose spans can no longer be scored keeps its failures, but not its passes."""

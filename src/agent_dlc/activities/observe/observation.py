@@ -15,7 +15,7 @@ from agent_dlc.adapters.sources import ReadFailure, Window
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.stats import Tally
 from agent_dlc.store import Connection
-from agent_dlc.store.alerts import Alert, findings_to_report, take_alerts
+from agent_dlc.store.alerts import CHANGE, Alert, findings_to_report, take_alerts
 from agent_dlc.store.findings import Finding, list_findings, save_folder
 from agent_dlc.store.fragments import count_waiting
 from agent_dlc.store.ingest import Quarantined, has_quarantine
@@ -57,6 +57,8 @@ class Observation(msgspec.Struct):
     """Why records were quarantined, with one message for a file in an unknown format."""
     unexplained: int = 0
     """Quarantined records beyond those messages."""
+    still_open: list[Drift] = []
+    """The drifts that an earlier run alerted on, as they are today."""
 
     @property
     def exit_code(self) -> Exit:
@@ -114,6 +116,8 @@ def conclude(run: Run, *, no_data: bool = False, drifts: Sequence[tuple[Drift, s
         )
         if drifts is not None:
             observation.alerts += new_drifts(con, run.config.alerts, run.standard, drifts)
+            alerted = {one.key for one in observation.alerts}
+            observation.still_open = [one for one, _ in drifts if CHANGE + one.key not in alerted]
         observation.alerts += new_stops(con, workspace, run.config.alerts, run.standard)
         raised = list(notices_of(observation.alerts, observation.findings, scorers.standard.terms.intents))
         record(con, run.config.alerts, run.standard, raised, scored=not watching and bool(totals.scored))

@@ -1,32 +1,56 @@
 """Drift: what has changed in production, since when, and why."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
-from agent_dlc.activities.observe.drift.detection import cause_of, on_test_set, rules, shifts
-from agent_dlc.activities.observe.drift.history import DailyHistory, comparable
-from agent_dlc.activities.observe.drift.result import Drift, Night, Rate
+from agent_dlc.activities.observe import alerts
+from agent_dlc.activities.observe.drift.detection import (
+    SUMMARY_OF,
+    WEEK,
+    Shift,
+    cause_of,
+    key_of,
+    on_test_set,
+    rules,
+    shifts,
+)
+from agent_dlc.activities.observe.drift.history import (
+    ALL,
+    RATES,
+    DailyHistory,
+    DriftCell,
+    comparable,
+    under_current_names,
+)
+from agent_dlc.activities.observe.drift.result import Drift, Night, Rate, ThinCell
 from agent_dlc.checks import Scorers
+from agent_dlc.config.observe import DriftSettings
 from agent_dlc.errors import InputError
 from agent_dlc.runtime.project import Project
-from agent_dlc.stats.change import AlarmRule, changes
+from agent_dlc.stats.change import WINDOW, AlarmRule, changes
 from agent_dlc.stats.rates import wilson
+from agent_dlc.store.alerts import CHANGE, open_notices, take_over_alerts
 from agent_dlc.store.drift import (
     Accepted,
+    Sums,
     accepted_baselines,
     daily_sums,
     example_sessions,
     released_evaluation,
     reruns,
     save_accepted,
+    top_user,
     update_daily_sums,
 )
-from agent_dlc.store.workspace import stored_time
+from agent_dlc.store.renames import FormerNames, former_names, former_standards_of
+from agent_dlc.store.workspace import Connection, stored_time
 
 if TYPE_CHECKING:
     from agent_dlc.activities.observe.run import Run
@@ -47,17 +71,18 @@ def detect_drift(run: "Run") -> DriftDetected:
 def series(project: Project, standard: str, intent: str | None = None) -> list[Night]:
     """Pass rates, oldest first, as of the last `detect`. It only reads."""
     with project.workspace.read() as con:
-        sums = [row for row in daily_sums(con, standard) if intent in (None, row.intent)]
+        former = FormerNames(former_standards_of(con, standard), {})
+        sums = [row for row in _sums(con, standard, former) if intent in (None, row.intent)]
     history = DailyHistory(sums, stored_time().date())
     output, behavior = (_rates(history, axis, rules(project.config.drift)["fail"]) for axis in ("output", "behavior"))
-    nights, last = [], dict[str, str]()
-    for at, (night, sessions) in enumerate(sorted(history.volume.items())):
-        now = {kind: name for kind in ("agent", "standard") if (name := _most(history.versions(kind, None, [night])))}
+    days, last = [], dict[str, str]()
+    for at, (day, sessions) in enumerate(sorted(history.volume.items())):
+        now = {kind: name for kind in ("agent", "standard") if (name := _most(history.versions(kind, None, [day])))}
         changed = [kind for kind, name in now.items() if last.get(kind, name) != name]
         last |= now
         versions = now.get("agent"), now.get("standard")
-        nights.append(Night(night, sessions, output[at], behavior[at], *versions, changed, night == history.today))
-    return nights
+        days.append(Night(day, sessions, output[at], behavior[at], *versions, changed, day == history.today))
+    return days
 
 
 def _most(counts: Counter[str]) -> str | None:
@@ -65,7 +90,7 @@ def _most(counts: Counter[str]) -> str | None:
 
 
 def _rates(history: DailyHistory, axis: str, rule: AlarmRule) -> list[Rate | None]:
-    column = {night: at for at, night in enumerate(sorted(history.volume))}
+    column = {day: at for at, day in enumerate(sorted(history.volume))}
     table = np.zeros((4, len(column)))
     for row in history.rows("axis"):
         if row.name == axis:
@@ -84,75 +109,174 @@ class Baseline(msgspec.Struct):
     nights: list[Night]
     changes: list[Drift]
     accepted: list[Accepted]
+    thin: list[ThinCell] = []
+
+
+def _sums(con: Connection, standard: str, former: FormerNames) -> list[Sums]:
+    return under_current_names([daily_sums(con, name) for name in (standard, *former.standards)], former.criteria)
+
+
+def _accepted(con: Connection, standard: str, former: FormerNames) -> list[Accepted]:
+    return [one for name in (*former.standards, standard) for one in accepted_baselines(con, name)]
+
+
+_RISES = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0)
+"""A cell is thin if a week would not show the first of these."""
+
+
+class _Watched:
+    """A standard's production under all the names that it and its criteria have had. It updates the store."""
+
+    def __init__(self, project: Project, scorers: Scorers) -> None:
+        self.standard = standard = scorers.standard.name
+        with project.workspace.write() as con:
+            update_daily_sums(con, scorers)
+            self._former = former_names(con, scorers)
+            take_over_alerts(con, standard, self._former.standards)
+            sums = comparable(_sums(con, standard, self._former))
+            self._accepted = {one.key: one.since for one in _accepted(con, standard, self._former)}
+            self._alerted = {one.key.removeprefix(CHANGE) for one in open_notices(con, standard)}
+            self.reruns = reruns(con, standard, released_evaluation(con, standard))
+        ids = {one.id for one in scorers.all}
+        current = [row for row in sums if row.measure not in RATES or row.name in ids]
+        self.history = DailyHistory(current, stored_time().date())
+        cells = {DriftCell(row.measure, row.intent, row.name) for row in current}
+        self.accepted = {key_of(standard, cell): since for cell in cells if (since := self._accepted_since(cell))}
+        """By each cell's key under today's names."""
+
+    def _keys(self, cell: DriftCell) -> list[str]:
+        names = [cell.name]
+        if cell.measure in RATES:
+            names += [old for old, new in self._former.criteria.items() if new == cell.name]
+        standards = self.standard, *self._former.standards
+        return [key_of(standard, cell._replace(name=name)) for standard in standards for name in names]
+
+    def open_key(self, cell: DriftCell) -> str | None:
+        """An open alert keeps the key under which it was raised."""
+        return next((key for key in self._keys(cell) if key in self._alerted), None)
+
+    def _accepted_since(self, cell: DriftCell) -> date | None:
+        """Accepting a change across intents covers each intent that has no alert of its own."""
+        keys = self._keys(cell) + ([] if self.open_key(cell) else self._keys(cell._replace(intent=ALL)))
+        return max((self._accepted[key] for key in keys if key in self._accepted), default=None)
+
+    def open_shifts(self, settings: DriftSettings) -> list[Shift]:
+        """A change across intents is left out if one intent shows it, unless it has an alert already."""
+        found = shifts(self.history, self.standard, settings, self.accepted)
+        shown = {one.cell._replace(intent=ALL) for one in found if one.cell.intent != ALL}
+        return [one for one in found if one.cell not in shown or self.open_key(one.cell)]
+
+    def thin_cells(self, settings: DriftSettings) -> list[ThinCell]:
+        """Each rise is tried on the detector itself, by adding a week of it at each cell's usual volume."""
+        past = self.history
+        if not past.active:
+            return []
+        last, (cells, table) = past.active[-1], past.table("fail")
+        size, total, _ = table[:, :, -WINDOW:].sum(axis=2)
+        daily, rate = size / len(past.days[-WINDOW:]), total / np.maximum(size, 1e-9)
+        changed = {one.cell for one in shifts(past, self.standard, settings, self.accepted)}
+        unseen = {cell: at for at, cell in enumerate(cells) if size[at] and cell not in changed}
+        seen_at: dict[DriftCell, float | None] = dict.fromkeys(unseen)
+        known, week = [*past.rows("intent_mix"), *past.rows("fail")], [last + timedelta(n + 1) for n in range(WEEK)]
+        for rise in _RISES:
+            sums = [row for row in known if row.night <= last]
+            for day, (cell, at) in product(week, unseen.items()):
+                users, failing = daily[at], daily[at] * min(rate[at] + rise, 1)
+                sums += [Sums(day, *cell, 1, users, users, failing, failing)]
+            sums += [Sums(day, "intent_mix", ALL, "", 1, 1, 1, 1, 1) for day in week]
+            for one in shifts(DailyHistory(sums, date.max), self.standard, settings, self.accepted):
+                if (place := unseen.pop(one.cell, None)) is not None:
+                    seen_at[one.cell] = min(rise, 1 - float(rate[place]))
+            if not unseen:
+                break
+        return [
+            ThinCell(cell.name, cell.intent, float(daily[at]), float(rate[at]), seen_at[cell])
+            for at, cell in enumerate(cells)
+            if cell in seen_at and (seen_at[cell] or 1) > _RISES[0]
+        ]
 
 
 def detect(project: Project, scorers: Scorers) -> list[Drift]:
     """All open drifts. It opens the store."""
     if not project.workspace.database.exists():
         return []
-    standard, settings = scorers.standard.name, project.config.drift
-    with project.workspace.write() as con:
-        update_daily_sums(con, scorers)
-        sums = comparable(daily_sums(con, standard))
-        accepted = {one.key: one.since for one in accepted_baselines(con, standard)}
-        tests = reruns(con, standard, released_evaluation(con, standard))
-    judged = {one.id: not one.check.deterministic for one in scorers.all}
-    current = [row for row in sums if row.measure not in ("fail", "error") or row.name in judged]
-    history = DailyHistory(current, stored_time().date())
-    open_changes = shifts(history, standard, settings, accepted)
-    examples = {}
-    if open_changes:
-        with project.workspace.read() as con:
-            examples = example_sessions(con, scorers, {*history.active[-2:], *(shift.since for shift in open_changes)})
-
+    watched, settings = _Watched(project, scorers), project.config.drift
     found = []
-    for shift in open_changes:
-        measure, intent, name = shift.cell
-        criterion = name if measure in ("fail", "error") else None
-        cause, why = cause_of(history, shift.cell, shift.since, tests, judged=judged.get(criterion or "", False))
-        found.append(
-            Drift(
-                key=shift.key,
-                kind="error" if measure == "error" else "drift",
-                criterion=criterion,
-                measure=measure,
-                intent=intent,
-                since=shift.since,
-                before=round(shift.before, 9),
-                after=round(shift.after, 9),
-                cause=cause,
-                says=f"{shift.words}; {why}.",
-                sessions=examples.get(shift.cell, []),
-            )
-        )
-    told = {one.criterion for one in found if one.cause == "dependency"}
-    return found + [one for one in on_test_set(standard, tests, settings) if one.criterion in judged.keys() - told]
+    if open_shifts := watched.open_shifts(settings):
+        with project.workspace.read() as con:
+            days = {*watched.history.active[-2:], *(shift.level_since for shift in open_shifts)}
+            examples = example_sessions(con, scorers, days)
+            found = [_describe(con, scorers, watched, shift, examples) for shift in open_shifts]
+    untold = {one.id for one in scorers.all} - {one.criterion for one in found if one.cause == "dependency"}
+    return found + [one for one in on_test_set(watched.standard, watched.reruns, settings) if one.criterion in untold]
+
+
+def _describe(
+    con: Connection,
+    scorers: Scorers,
+    watched: _Watched,
+    shift: Shift,
+    examples: Mapping[tuple[str, str, str], list[str]],
+) -> Drift:
+    measure, intent, name = shift.cell
+    history, criterion = watched.history, name if measure in RATES else None
+    judged = any(one.id == criterion and not one.check.deterministic for one in scorers.all)
+    cause, why = cause_of(history, shift.cell, shift.level_since, watched.reruns, judged=judged)
+    if cause == "unknown":
+        cause, why = cause_of(history, shift.cell, shift.since, watched.reruns, judged=judged)
+    cell = DriftCell(SUMMARY_OF.get(measure, measure), intent, name)
+    sessions, one_user = examples.get(cell, []), None
+    if cell.measure in (*RATES, "cost", "tokens"):
+        top = top_user(con, scorers, cell, [day for day in history.active if day >= shift.level_since][-WINDOW:])
+        if top and top.share > 1 / 2:
+            one_user = round(top.share, 9)
+            why += f"; one user accounts for {one_user:.0%} of it"
+            # Alerts leave the workspace, and a session's id may be made from its user's.
+            sessions = [one for one in sessions if top.user not in one]
+    return Drift(
+        key=watched.open_key(shift.cell) or shift.key,
+        kind="error" if measure == "error" else "drift",
+        criterion=criterion,
+        measure=measure,
+        intent=None if intent == ALL else intent,
+        since=shift.since,
+        before=round(shift.before, 9),
+        after=round(shift.after, 9),
+        cause=cause,
+        says=f"{shift.words}; {why}.",
+        sessions=sessions,
+        level_since=shift.level_since,
+        one_user=one_user,
+    )
 
 
 def baseline(project: Project, folder: Path) -> Baseline:
     scorers = project.scorers(folder)
     name, found = scorers.standard.name, detect(project, scorers)
     with project.workspace.read() as con:
-        accepted = accepted_baselines(con, name)
-    return Baseline(name, series(project, name), found, accepted)
+        accepted = _accepted(con, name, former_names(con, scorers))
+    thin = _Watched(project, scorers).thin_cells(project.config.drift) if project.workspace.database.exists() else []
+    return Baseline(name, series(project, name), found, accepted, thin)
 
 
 def accept(project: Project, folder: Path, by: str, keys: Sequence[str] = ()) -> list[Accepted]:
-    """Makes the days since each change its new baseline. Without `keys`, accepts every open drift in production."""
+    """Makes the days since each change its new baseline, and clears its alert. Without `keys`, accepts them all."""
     if not by.strip():
         raise InputError("--by needs a name")
     scorers = project.scorers(folder)
     open_changes = {one.key: one for one in detect(project, scorers)}
     with project.workspace.read() as con:
-        earlier = {one.key for one in accepted_baselines(con, scorers.standard.name)}
+        earlier = {one.key for one in _accepted(con, scorers.standard.name, former_names(con, scorers))}
     for key in keys:
         if key not in open_changes and key not in earlier:
             raise InputError(f"no change has the key {key!r}; `dlc baseline show` lists them")
         if key in open_changes and open_changes[key].measure == "test_set":
             raise InputError("the test set's baseline is the release: evaluate and release again to renew it")
     chosen = [one for key, one in open_changes.items() if one.measure != "test_set" and (not keys or key in keys)]
-    accepted = [Accepted(one.key, one.since, by.strip(), one.says) for one in chosen]
+    accepted = [Accepted(one.key, one.level_since or one.since, by.strip(), one.says) for one in chosen]
     if accepted:
         with project.workspace.write() as con:
             save_accepted(con, scorers.standard.name, accepted)
+            alerts.clear_drifts(con, project.config.alerts, scorers.standard.name, [one.key for one in accepted])
+        alerts.deliver(project, scorers.standard.name)
     return accepted

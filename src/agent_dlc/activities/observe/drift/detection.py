@@ -8,11 +8,11 @@ from math import exp, log1p
 
 import numpy as np
 
-from agent_dlc.activities.observe.drift.history import DailyHistory, DriftCell
+from agent_dlc.activities.observe.drift.history import ALL, DailyHistory, DriftCell, across_intents
 from agent_dlc.activities.observe.drift.result import Cause, Drift
 from agent_dlc.config.observe import DriftSettings
 from agent_dlc.runtime.hashing import content_hash
-from agent_dlc.stats.change import MONTH, WINDOW, AlarmRule, changes
+from agent_dlc.stats.change import MONTH, WINDOW, AlarmRule, Array, changes
 from agent_dlc.stats.paired import ALPHA
 from agent_dlc.store.drift import Rerun
 
@@ -23,13 +23,13 @@ NEW = 0.1
 def cause_of(
     history: DailyHistory, cell: DriftCell, since: date, reruns: Sequence[Rerun], *, judged: bool = False
 ) -> tuple[Cause, str]:
-    """With the evidence in words. Only the first nights count: a version that came later did not start it."""
+    """With the evidence in words. Only the first days count: a version that came later did not start it."""
     at = history.active.index(since)
     earlier, later = history.active[max(0, at - 7) : at], history.active[at : at + 2]
 
     def around(measure: str) -> list[Counter[str]]:
         intent = None if cell.measure == "intent_mix" else cell.intent
-        return [history.versions(measure, intent, nights) for nights in (earlier, later)]
+        return [history.versions(measure, intent, days) for days in (earlier, later)]
 
     if cell.measure == "intent_mix":
         if _newcomer(*around("basis")):
@@ -72,7 +72,16 @@ def _newcomer(before: Counter[str], after: Counter[str]) -> str | None:
     return name if gain >= NEW else None
 
 
-AMOUNTS = {"cost": "cost", "tokens": "number of tokens", "latency": "time in seconds"}
+AMOUNTS = {
+    "cost": "typical cost",
+    "tokens": "typical number of tokens",
+    "latency": "typical time in seconds",
+    "mean_cost": "mean cost",
+    "mean_tokens": "mean number of tokens",
+    "latency_p95": "95th percentile of the time in seconds",
+}
+SUMMARY_OF = {"mean_cost": "cost", "mean_tokens": "tokens", "latency_p95": "latency"}
+"""A second summary of the same amount. It shares the first one's key and budget, so one change is one alert."""
 WEEK = 7
 _OTHER_SHARE = 0.04
 """Of the budget of false alarms, for each measure but `fail`. The test set has one too."""
@@ -84,13 +93,15 @@ def rules(settings: DriftSettings) -> dict[str, AlarmRule]:
     others = {
         "error": AlarmRule(budget, smallest),
         **dict.fromkeys(("intent_mix", "tool_mix"), AlarmRule(budget, min(3 * smallest, 0.9), WEEK, either_way=True)),
-        **dict.fromkeys(AMOUNTS, AlarmRule(budget, log1p(5 * smallest), WEEK)),
+        **dict.fromkeys(AMOUNTS, AlarmRule(budget / 2, log1p(5 * smallest), WEEK)),
     }
-    return {"fail": AlarmRule(settings.false_alarms - budget * (len(others) + 1), smallest), **others}
+    spent = budget + sum(rule.false_alarms for rule in others.values())
+    return {"fail": AlarmRule(settings.false_alarms - spent, smallest), **others}
 
 
 def key_of(standard: str, cell: DriftCell) -> str:
     """When one intent's share moves the others must too, so the mix is one change."""
+    cell = cell._replace(measure=SUMMARY_OF.get(cell.measure, cell.measure))
     return content_hash([standard, *(cell[:1] if cell.measure == "intent_mix" else cell)])[:12]
 
 
@@ -101,18 +112,22 @@ class Shift:
     since: date
     before: float
     after: float
+    level_since: date
+    """The first of the days that `after` is the mean of. It is later than `since` if the level moved again."""
 
     @property
     def words(self) -> str:
         measure, intent, name = self.cell
+        intent = "all intents, adjusted for their mix," if intent == ALL else intent
         what = {
             "fail": f"Failures of {name} in {intent}",
             "error": f"Errors in scoring {name} in {intent}",
             "intent_mix": f"The share of {intent} in the traffic",
             "tool_mix": f"The share of {intent} sessions that call {name}",
-        }.get(measure) or f"The typical {AMOUNTS[measure]} of a session in {intent}"
+        }.get(measure) or f"The {AMOUNTS[measure]} of a session in {intent}"
         before, after = (f"{one:,.4g}" if measure in AMOUNTS else f"{one:.1%}" for one in (self.before, self.after))
-        return f"{what} {'rose' if self.after > self.before else 'fell'} from {before} to {after} since {self.since}"
+        moved = f"{what} {'rose' if self.after > self.before else 'fell'} from {before} to {after} since {self.since}"
+        return moved if self.level_since == self.since else f"{moved} (at this level since {self.level_since})"
 
 
 def shifts(history: DailyHistory, standard: str, settings: DriftSettings, accepted: Mapping[str, date]) -> list[Shift]:
@@ -136,13 +151,37 @@ def _shifts(
     for row, key in enumerate(keys):
         if key in accepted:
             table[:, row, np.array([night < accepted[key] for night in history.days])] = 0
+    if measure == "fail":
+        cells, table = across_intents(cells, table)
+        keys = [key_of(standard, cell) for cell in cells]
     size, total, squares = table
     found = changes(size, total, rule, squares if measure in AMOUNTS else None)
     shown = exp if measure in AMOUNTS else float
     # A cell that has long had no sessions could never clear.
     for row in np.flatnonzero((found.since[:, -1] >= 0) & size[:, -WINDOW:].any(axis=1)).tolist():
-        since = history.days[found.since[row, -1]]
-        yield Shift(keys[row], cells[row], since, shown(found.baseline[row, -1]), shown(found.after[row]))
+        first = found.since[row, -1]
+        step, level = _latest_level(table[:, row, first:])
+        days = history.days[first:]
+        yield Shift(keys[row], cells[row], days[0], shown(found.baseline[row, -1]), shown(level), days[step])
+
+
+_STEP = 4.5
+"""How many standard errors apart two stretches of an open change must be to count as two levels."""
+
+
+def _latest_level(sums: Array) -> tuple[int, float]:
+    """The day on which a cell's last level began, by binary segmentation, and its mean since then."""
+    size, total, squares = sums.sum(axis=1)
+    mean = total / size
+    early_size, early_total, _ = sums.cumsum(axis=1) - sums
+    splits = (early_size > 0) & (sums[0] > 0)
+    variance = max(squares / size - mean**2, 1e-9) * early_size * (size - early_size) / size
+    distance = splits * np.abs(early_total - early_size * mean) / np.sqrt(np.maximum(variance, 1e-12))
+    if distance.max() < _STEP:
+        return 0, float(mean)
+    step = int(distance.argmax())
+    later, level = _latest_level(sums[:, step:])
+    return step + later, level
 
 
 def on_test_set(standard: str, reruns: Sequence[Rerun], settings: DriftSettings) -> Iterator[Drift]:

@@ -103,6 +103,26 @@ class DriftCell(NamedTuple):
     name: str
 
 
+ALL = ""
+"""The intent of a cell that stands for all intents."""
+
+
+def across_intents(cells: Sequence[DriftCell], table: Array) -> tuple[list[DriftCell], Array]:
+    """Adds a row for each criterion that has several intents, adjusted for their mix by indirect standardisation.
+
+    A user counts at their intent's usual rate over the overall one, so more users of a hard intent are no rise.
+    """
+    names = [name for name, count in Counter(cell.name for cell in cells).items() if count > 1]
+    pooled = np.zeros((3, len(names), table.shape[2]))
+    for at, name in enumerate(names):
+        size, total, _ = table[:, [cell.name == name for cell in cells]]
+        if total.any():
+            risk = total.sum(axis=1) / np.maximum(size.sum(axis=1), 1e-9) / (total.sum() / size.sum())
+            failures = total.sum(axis=0)
+            pooled[:, at] = np.maximum(risk @ size, failures), failures, failures
+    return [*cells, *(DriftCell("fail", ALL, name) for name in names)], np.concatenate([table, pooled], axis=1)
+
+
 class DailyHistory:
     def __init__(self, sums: Sequence[Sums], today: date) -> None:
         self.volume = _volume(sums)
@@ -144,6 +164,6 @@ class DailyHistory:
         counts: Counter[str] = Counter()
         these = set(days)
         for row in self.rows(measure):
-            if row.night in these and intent in (None, row.intent):
+            if row.night in these and intent in (None, ALL, row.intent):
                 counts[row.name] += row.sessions
         return counts
