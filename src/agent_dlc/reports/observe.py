@@ -189,7 +189,7 @@ def baseline_report(found: Baseline) -> Report:
     if found.changes:
         report += [Heading("Open changes"), Bullets([f"{one.key}: {one.says}" for one in found.changes])]
     else:
-        report.append(Text("No change stands."))
+        report.append(Text("No change is open."))
     if found.thin:
         report += [Heading("Too few users to show a small change"), Bullets(list(map(_thin, found.thin)))]
     return [*report, *acceptance_report(found.accepted)] if found.accepted else report
@@ -205,7 +205,7 @@ def _thin(cell: ThinCell) -> str:
 
 def acceptance_report(accepted: Sequence[Accepted]) -> Report:
     if not accepted:
-        return [Text("No change stands in production, so nothing was accepted.")]
+        return [Text("No change is open in production, so nothing was accepted.")]
     return [Heading("Accepted as the baseline"), Bullets([f"by {one.by}: {one.says}" for one in accepted])]
 
 

@@ -74,7 +74,7 @@ def test_a_new_version_is_found_in_any_order_of_reading_and_can_be_accepted(see,
     assert last["output"]["baseline"] == pytest.approx(0.95)
     assert dlc("baseline", "accept", "desk", "nonsense", "--by", "Ana").code == 2
     assert len(dlc("baseline", "accept", "desk", "--by", "Ana", "--json").json["accepted"]) == 1
-    assert "No change stands" in dlc("baseline", "show", "desk").out
+    assert "No change is open" in dlc("baseline", "show", "desk").out
 
 
 def test_a_change_of_mix_is_not_blamed_on_the_agent(see):
