@@ -11,6 +11,7 @@ from agent_dlc.checks import Scorers
 from agent_dlc.checks.scoring import UNJUDGED
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.store.decisions import live_decision
+from agent_dlc.store.renames import FormerNames
 from agent_dlc.store.tombstones import PRUNED
 from agent_dlc.store.workspace import Connection, among, append, listed, stored_time
 
@@ -114,13 +115,22 @@ class Sums(NamedTuple):
     squares: float
 
 
-def update_daily_sums(con: Connection, scorers: Scorers) -> None:
-    """Brings the sums up to date. The stamp leaves out a session's id, so that pruning changes no day."""
-    standard = scorers.standard.name
+def update_daily_sums(con: Connection, scorers: Scorers, former: FormerNames) -> None:
+    """Brings the sums up to date, under the standard's former names too."""
+    terms = {
+        kind: ids + sorted(old for old, new in former.criteria.items() if new in ids)
+        for kind, ids in _terms(scorers).items()
+    }
+    for standard in (scorers.standard.name, *former.standards):
+        _sum_stale_days(con, standard, terms)
+
+
+def _sum_stale_days(con: Connection, standard: str, terms: dict[str, list[str]]) -> None:
+    """The stamp leaves out a session's id, so that pruning changes no day."""
     stamps = con.execute(
         f"""WITH {_DATED} SELECT night, $terms || sum(hash(draw, revision, scored, weight, awaits_judges))::VARCHAR
         FROM dated GROUP BY night""",
-        {"standard": standard, "terms": _FORMAT + content_hash(_terms(scorers))},
+        {"standard": standard, "terms": _FORMAT + content_hash(terms)},
     ).fetchall()
     known = con.execute("SELECT night, stamp FROM nights WHERE standard = ?", [standard]).fetchall()
     if not (stale := {day for day, _ in set(stamps) ^ set(known)}):
@@ -138,7 +148,7 @@ def update_daily_sums(con: Connection, scorers: Scorers) -> None:
         WHERE weight > 0 AND name IS NOT NULL GROUP BY night, measure, intent, name
         UNION ALL SELECT $standard, night, measure, intent, '', n, n, n, n * level, n * (level ** 2 + variance)
         FROM ({_TAILS})""",
-        _parameters(con, scorers, stale),
+        _parameters(con, standard, terms, stale),
     )
     if earlier:
         _keep_fuller(con, standard, earlier, _of_pruned_days(con, these))
@@ -180,7 +190,7 @@ def example_sessions(
         FROM measured WHERE weight > 0 AND NOT starts_with(session, '{PRUNED}')
         AND (measure IN ('cost', 'tokens', 'latency', 'intent_mix', 'tool_mix') OR measure IN ('fail', 'error')
         AND value > 0) GROUP BY measure, name, ROLLUP (intent)""",
-        _parameters(con, scorers, days),
+        _parameters(con, scorers.standard.name, _terms(scorers), days),
     ).fetchall()
     return {(measure, intent, name): sessions for measure, intent, name, sessions in rows}
 
@@ -202,7 +212,8 @@ def top_user(con: Connection, scorers: Scorers, cell: tuple[str, str, str], days
             WHERE measure = $measure AND $intent IN ('', intent) AND name = $name AND weight > 0
         ) SELECT sum(part) / (SELECT sum(part) FROM parts), user_id FROM parts
         WHERE user_id <> '' AND part > 0 GROUP BY user_id HAVING count(*) > 1 ORDER BY 1 DESC LIMIT 1""",
-        _parameters(con, scorers, days) | dict(zip(("measure", "intent", "name"), cell, strict=True)),
+        _parameters(con, scorers.standard.name, _terms(scorers), days)
+        | dict(zip(("measure", "intent", "name"), cell, strict=True)),
     ).fetchall()
     return TopUser(*rows[0]) if rows else None
 
@@ -213,13 +224,15 @@ def _terms(scorers: Scorers) -> dict[str, list[str]]:
     return axes | {"judged": [one.id for one in scorers.all if not one.check.deterministic]}
 
 
-def _parameters(con: Connection, scorers: Scorers, days: Collection[date]) -> dict[str, object]:
-    these = {"standard": scorers.standard.name, "days": listed(map(str, days))}
+def _parameters(
+    con: Connection, standard: str, terms: dict[str, list[str]], days: Collection[date]
+) -> dict[str, object]:
+    these = {"standard": standard, "days": listed(map(str, days))}
     # Filter on the small columns first, so that DuckDB does not decompress the records of earlier days.
     query = f"WITH {_DATED} SELECT min(least(first, scored)) FROM dated WHERE {among('night::VARCHAR', 'days')}"
     ((first,),) = con.execute(query, these).fetchall()
-    terms = {name: listed(criteria) for name, criteria in _terms(scorers).items()}
-    return {**these, **terms, "first": first, "unjudged": UNJUDGED.reason}
+    lists = {name: listed(criteria) for name, criteria in terms.items()}
+    return {**these, **lists, "first": first, "unjudged": UNJUDGED.reason}
 
 
 class Accepted(msgspec.Struct):

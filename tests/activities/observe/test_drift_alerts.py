@@ -200,3 +200,16 @@ def test_a_change_that_one_intent_shows_is_not_raised_across_intents(observe, dl
     assert drifts(ran) == [("fail", "easy")]
     dlc("baseline", "accept", "desk", "--by", "Ana")
     assert show()["changes"] == []
+
+
+def test_sums_of_the_first_release_are_rebuilt_under_former_names_too(observe, show):
+    observe(steady() + days((3, 2), 20))
+    with Workspace(Path(".dlc")).write() as con:
+        con.execute("UPDATE nights SET stamp = stamp[2:]")
+        con.execute("DELETE FROM night_sums WHERE contains(measure, 'user_')")
+    edit(("id: polite", "id: courteous"), ("name: desk", "name: helpdesk"))
+    Path("prod/0.jsonl").write_text("")
+    assert drifts(observe(night(1, 20))) == []
+    found = show()
+    assert [one["key"] for one in found["changes"]] == ["4d4fb59d5102"]  # As the first release made it.
+    assert found["nights"][0]["output"]["rate"] == 0.95

@@ -130,8 +130,8 @@ class _Watched:
     def __init__(self, project: Project, scorers: Scorers) -> None:
         self.standard = standard = scorers.standard.name
         with project.workspace.write() as con:
-            update_daily_sums(con, scorers)
             self._former = former_names(con, scorers)
+            update_daily_sums(con, scorers, self._former)
             take_over_alerts(con, standard, self._former.standards)
             sums = comparable(_sums(con, standard, self._former))
             self._accepted = {one.key: one.since for one in _accepted(con, standard, self._former)}
