@@ -120,7 +120,8 @@ def summary(measure, values):
     """A day's level on the log scale, and its variance times the number of sessions, as `store.drift` has them."""
     if measure == "mean_cost":
         return np.log(values.mean(-1)), values.var(-1) / values.mean(-1) ** 2
-    return np.quantile(np.log(values), 0.95, axis=-1), 4.47 * np.log(values).var(-1)
+    below, level, above = np.quantile(np.log(values), [0.91, 0.95, 0.99], axis=-1)
+    return level, 0.95 * 0.05 * ((above - below) / 0.08) ** 2
 
 
 def amounts(measure, sessions, sigma, months, seed, share=0, factor=1):

@@ -23,8 +23,8 @@ _SPAN = 56
 """How many days back a baseline reaches."""
 _ALARMS = 0.35
 """A steady cell's daily chance of an alarm is about this times exp(-threshold). benchmarks/drift.py checks it."""
-_HANDICAP = np.array([1.0] + [0.0] * 8 + [0.7] * (WINDOW - 9))
-"""Added to the threshold, by a change's length in days, so that most of the budget goes to those of 2 to 9."""
+_HANDICAP = np.array([1.0, -0.5] + [0.0] * 5 + [1.0] * (WINDOW - 7))
+"""Added to the threshold, by a change's length in days, so that most of the budget goes to those of 2 to 7."""
 _SIZE, _TOTAL, _SQUARES, _SIZE_SQUARES, _DAYS = range(5)
 _TERMS = slice(5, None)
 
