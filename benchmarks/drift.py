@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent_dlc.activities.observe.drift.detection import rules
+from agent_dlc.activities.observe.drift.detection import overall, per_intent, rules
 from agent_dlc.config.observe import DriftSettings
 from agent_dlc.stats.change import MONTH, across, changes
 
@@ -93,10 +93,10 @@ def false_months(traffic, months, seed):
     dice, alarms = np.random.default_rng(seed), []
     for weekday, count in _weeks(months):
         size, failed = traffic.draw(dice, count, LEARNING + MONTH, weekday)
-        since = [changes(size, failed, RULES["fail"], weekday=weekday).since]
+        since = [changes(size, failed, per_intent(RULES["fail"]), weekday=weekday).since]
         if traffic.cells > CRITERIA:
             pooled = across(size, failed, [cell % CRITERIA for cell in range(traffic.cells)])
-            since.append(changes(*pooled, RULES["fail_overall"], weekday=weekday).since)
+            since.append(changes(*pooled, overall(RULES["fail"]), weekday=weekday).since)
         alarms += list((np.concatenate(since, axis=1)[..., LEARNING:] >= 0).any(axis=(1, 2)))
     return float(np.mean(alarms))
 
@@ -111,7 +111,7 @@ def days_to_find(traffic, rise, months, seed, days=12):
     dice, delays = np.random.default_rng(seed), []
     for weekday, count in _weeks(months):
         size, failed = traffic.draw(dice, count, LEARNING + days, weekday, rise)
-        since = changes(size, failed, RULES["fail"], weekday=weekday).since
+        since = changes(size, failed, per_intent(RULES["fail"]), weekday=weekday).since
         delays += list(_delays(since[:, : traffic.risen], size[:, : traffic.risen]))
     return np.array(delays)
 

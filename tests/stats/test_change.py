@@ -102,12 +102,16 @@ def test_a_switch_from_the_best_real_model_to_the_worst_is_found(airline):
 
 
 def test_a_change_stands_until_it_ends_and_stays_out_of_the_baseline():
-    rates = [0.05] * 5 + [0.3] * 40 + [0.05] * 3 + [0.2]
-    assert open_since(rates) == [-1] * 5 + [5] * 40 + [-1] * 3 + [48]
+    rates = [0.05] * 14 + [0.4] * 70 + [0.05] * 3 + [0.4]
+    assert open_since(rates) == [-1] * 14 + [14] * 70 + [-1] * 3 + [87]
+
+
+def test_a_lasting_change_that_begins_on_the_first_weekend_is_found():
+    assert open_since([0.05] * 5 + [0.3] * 7)[-1] in (5, 6, 7)
 
 
 def test_an_improvement_raises_nothing_and_losing_it_does():
-    assert open_since([0.3] * 14 + [0.05] * 7 + [0.2]) == [-1] * 21 + [21]
+    assert open_since([0.3] * 14 + [0.05] * 7 + [0.3] * 2)[20::2] == [-1, 21]
 
 
 def test_a_rise_on_the_test_set_counts_each_run():

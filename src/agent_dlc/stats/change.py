@@ -210,7 +210,9 @@ def _compare(usual: Baseline, sums: Array, is_rate: bool) -> tuple[Array, Array]
         own = sums[..., _SQUARES] / size - _mean(sums) ** 2
         ratio = shift**2 / 2 / (np.maximum(own, usual.unit) / size + between + 1 / worth)
     # From Student's t to the normal (Wallace 1959), since rho is only estimated.
-    return (usual.freedom - 0.5) / 2 * np.log1p(2 * np.maximum(ratio, 0) / usual.freedom), shift
+    evidence = (usual.freedom - 0.5) / 2 * np.log1p(2 * np.maximum(ratio, 0) / usual.freedom)
+    # On a few days t would excuse even a total failure. The variance is taken to be at most five times its estimate.
+    return np.maximum(evidence, ratio / 5), shift
 
 
 def _follow(
@@ -236,10 +238,7 @@ def _visible(usual: Baseline, size: Array, rule: AlarmRule, threshold: Array, is
     known = np.maximum(((size > 0).cumsum(-1) > 0).sum(-1), 1)
     week = 7 * (size[..., -WINDOW:].sum(-1) / np.minimum(known, WINDOW))[..., None]
     level, steps = usual.level[..., None], np.linspace(0, 1, 101)
-    if is_rate:
-        levels = np.minimum(level + rule.smallest + steps, 1)
-    else:
-        levels = level + rule.smallest + 5 * steps
+    levels = np.minimum(level + rule.smallest + steps, 1) if is_rate else level + rule.smallest + 5 * steps
     sums = np.zeros((*levels.shape, 5 + TERMS.shape[1]))
     sums[..., _SIZE], sums[..., _TOTAL], sums[..., _SIZE_SQUARES] = week, week * levels, week**2 / 7
     sums[..., _TERMS] = week[..., None] * TERMS.mean(0)

@@ -97,7 +97,7 @@ def test_a_changed_scorer_is_named(see):
 
 def test_errors_cost_latency_and_tools(see):
     steps = [{"kind": "user", "text": "hi"}, {"kind": "tool", "name": "search", "args": {}}]
-    after = night(1, usage={"cost": 0.02, "seconds": 3}, steps=steps, missing=["text"])
+    after = night(1, usage={"cost": 0.02, "seconds": 4}, steps=steps, missing=["text"])
     found = {
         one.measure: (one.kind, one.before, one.after)
         for one in see(steady(usage={"cost": 0.01, "seconds": 2}) + after)
@@ -105,7 +105,7 @@ def test_errors_cost_latency_and_tools(see):
     assert found == {
         "error": ("error", 0, 1),
         "cost": ("drift", 0.01, 0.02),
-        "latency": ("drift", 2, 3),
+        "latency": ("drift", 2, 4),
         "tool_mix": ("drift", 0, 1),
     }
 

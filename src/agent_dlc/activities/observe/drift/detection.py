@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from math import exp, log1p
 
@@ -12,7 +12,7 @@ from agent_dlc.activities.observe.drift.history import ALL, DailyHistory, DriftC
 from agent_dlc.activities.observe.drift.result import Cause, Drift
 from agent_dlc.config.observe import DriftSettings
 from agent_dlc.runtime.hashing import content_hash
-from agent_dlc.stats.change import MONTH, WINDOW, AlarmRule, Array, changes
+from agent_dlc.stats.change import MONTH, WINDOW, AlarmRule, changes
 from agent_dlc.stats.paired import ALPHA
 from agent_dlc.store.drift import Rerun
 
@@ -85,6 +85,8 @@ SUMMARY_OF = {"mean_cost": "cost", "mean_tokens": "tokens", "latency_p95": "late
 WEEK = 7
 _OTHER_SHARE = 0.04
 """Of the budget of false alarms, for each measure but `fail`. The test set has one too."""
+_OVERALL_SHARE = 0.1
+"""Of the budget of `fail`, for the criteria across intents."""
 
 
 def rules(settings: DriftSettings) -> dict[str, AlarmRule]:
@@ -97,6 +99,14 @@ def rules(settings: DriftSettings) -> dict[str, AlarmRule]:
     }
     spent = budget + sum(rule.false_alarms for rule in others.values())
     return {"fail": AlarmRule(settings.false_alarms - spent, smallest), **others}
+
+
+def per_intent(rule: AlarmRule) -> AlarmRule:
+    return replace(rule, false_alarms=rule.false_alarms * (1 - _OVERALL_SHARE))
+
+
+def overall(rule: AlarmRule) -> AlarmRule:
+    return replace(rule, false_alarms=rule.false_alarms * _OVERALL_SHARE)
 
 
 def key_of(standard: str, cell: DriftCell) -> str:
@@ -151,37 +161,18 @@ def _shifts(
     for row, key in enumerate(keys):
         if key in accepted:
             table[:, row, np.array([night < accepted[key] for night in history.days])] = 0
+    parts = [(cells, table, rule)]
     if measure == "fail":
-        cells, table = across_intents(cells, table)
-        keys = [key_of(standard, cell) for cell in cells]
-    size, total, squares = table
-    found = changes(size, total, rule, squares if measure in AMOUNTS else None)
+        # Apart from the cells, since a sum of them has a dispersion of its own.
+        parts = [(cells, table, per_intent(rule)), (*across_intents(cells, table), overall(rule))]
     shown = exp if measure in AMOUNTS else float
-    # A cell that has long had no sessions could never clear.
-    for row in np.flatnonzero((found.since[:, -1] >= 0) & size[:, -WINDOW:].any(axis=1)).tolist():
-        first = found.since[row, -1]
-        step, level = _latest_level(table[:, row, first:])
-        days = history.days[first:]
-        yield Shift(keys[row], cells[row], days[0], shown(found.baseline[row, -1]), shown(level), days[step])
-
-
-_STEP = 4.5
-"""How many standard errors apart two stretches of an open change must be to count as two levels."""
-
-
-def _latest_level(sums: Array) -> tuple[int, float]:
-    """The day on which a cell's last level began, by binary segmentation, and its mean since then."""
-    size, total, squares = sums.sum(axis=1)
-    mean = total / size
-    early_size, early_total, _ = sums.cumsum(axis=1) - sums
-    splits = (early_size > 0) & (sums[0] > 0)
-    variance = max(squares / size - mean**2, 1e-9) * early_size * (size - early_size) / size
-    distance = splits * np.abs(early_total - early_size * mean) / np.sqrt(np.maximum(variance, 1e-12))
-    if distance.max() < _STEP:
-        return 0, float(mean)
-    step = int(distance.argmax())
-    later, level = _latest_level(sums[:, step:])
-    return step + later, level
+    for these, (size, total, squares), own in parts:
+        found = changes(size, total, own, squares if measure in AMOUNTS else None, weekday=history.days[0].weekday())
+        # A cell that has long had no sessions could never clear.
+        for row in np.flatnonzero((found.since[:, -1] >= 0) & size[:, -WINDOW:].any(axis=1)).tolist():
+            since, step = history.days[found.since[row, -1]], history.days[found.step[row]]
+            before, after = shown(found.baseline[row, -1]), shown(found.after[row])
+            yield Shift(key_of(standard, these[row]), these[row], since, before, after, step)
 
 
 def on_test_set(standard: str, reruns: Sequence[Rerun], settings: DriftSettings) -> Iterator[Drift]:

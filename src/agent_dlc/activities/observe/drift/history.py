@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agent_dlc.stats.change import WINDOW, Array
+from agent_dlc.stats.change import WINDOW, Array, across
 from agent_dlc.store.drift import Sums
 
 RATES = ("fail", "error")
@@ -108,19 +108,12 @@ ALL = ""
 
 
 def across_intents(cells: Sequence[DriftCell], table: Array) -> tuple[list[DriftCell], Array]:
-    """Adds a row for each criterion that has several intents, adjusted for their mix by indirect standardisation.
-
-    A user counts at their intent's usual rate over the overall one, so more users of a hard intent are no rise.
-    """
-    names = [name for name, count in Counter(cell.name for cell in cells).items() if count > 1]
-    pooled = np.zeros((3, len(names), table.shape[2]))
-    for at, name in enumerate(names):
-        size, total, _ = table[:, [cell.name == name for cell in cells]]
-        if total.any():
-            risk = total.sum(axis=1) / np.maximum(size.sum(axis=1), 1e-9) / (total.sum() / size.sum())
-            failures = total.sum(axis=0)
-            pooled[:, at] = np.maximum(risk @ size, failures), failures, failures
-    return [*cells, *(DriftCell("fail", ALL, name) for name in names)], np.concatenate([table, pooled], axis=1)
+    """A row for each criterion that has several intents, adjusted for their mix."""
+    intents = Counter(cell.name for cell in cells)
+    rows = [at for at, cell in enumerate(cells) if intents[cell.name] > 1]
+    names = [cells[at].name for at in rows]
+    size, total = across(table[0, rows], table[1, rows], names)
+    return [DriftCell("fail", ALL, name) for name in dict.fromkeys(names)], np.stack([size, total, total])
 
 
 class DailyHistory:
