@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import date, timedelta
-from itertools import product
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,11 +12,11 @@ import numpy as np
 from agent_dlc.activities.observe import alerts
 from agent_dlc.activities.observe.drift.detection import (
     SUMMARY_OF,
-    WEEK,
     Shift,
     cause_of,
     key_of,
     on_test_set,
+    per_intent,
     rules,
     shifts,
 )
@@ -120,8 +119,8 @@ def _accepted(con: Connection, standard: str, former: FormerNames) -> list[Accep
     return [one for name in (*former.standards, standard) for one in accepted_baselines(con, name)]
 
 
-_RISES = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0)
-"""A cell is thin if a week would not show the first of these."""
+_THIN = 0.1
+"""A cell is thin if a week would not show a rise of this much."""
 
 
 class _Watched:
@@ -167,32 +166,19 @@ class _Watched:
         return [one for one in found if one.cell not in shown or self.open_key(one.cell)]
 
     def thin_cells(self, settings: DriftSettings) -> list[ThinCell]:
-        """Each rise is tried on the detector itself, by adding a week of it at each cell's usual volume."""
-        past = self.history
-        if not past.active:
+        days, (cells, table) = self.history.days, self.history.table("fail")
+        if not table.size:
             return []
-        last, (cells, table) = past.active[-1], past.table("fail")
+        for row, cell in enumerate(cells):
+            since = self.accepted.get(key_of(self.standard, cell), date.min)
+            table[:, row, np.array([day < since for day in days])] = 0
+        found = changes(table[0], table[1], per_intent(rules(settings)["fail"]), weekday=days[0].weekday())
         size, total, _ = table[:, :, -WINDOW:].sum(axis=2)
-        daily, rate = size / len(past.days[-WINDOW:]), total / np.maximum(size, 1e-9)
-        changed = {one.cell for one in shifts(past, self.standard, settings, self.accepted)}
-        unseen = {cell: at for at, cell in enumerate(cells) if size[at] and cell not in changed}
-        seen_at: dict[DriftCell, float | None] = dict.fromkeys(unseen)
-        known, week = [*past.rows("intent_mix"), *past.rows("fail")], [last + timedelta(n + 1) for n in range(WEEK)]
-        for rise in _RISES:
-            sums = [row for row in known if row.night <= last]
-            for day, (cell, at) in product(week, unseen.items()):
-                users, failing = daily[at], daily[at] * min(rate[at] + rise, 1)
-                sums += [Sums(day, *cell, 1, users, users, failing, failing)]
-            sums += [Sums(day, "intent_mix", ALL, "", 1, 1, 1, 1, 1) for day in week]
-            for one in shifts(DailyHistory(sums, date.max), self.standard, settings, self.accepted):
-                if (place := unseen.pop(one.cell, None)) is not None:
-                    seen_at[one.cell] = min(rise, 1 - float(rate[place]))
-            if not unseen:
-                break
+        daily, rate = size / len(days[-WINDOW:]), total / np.maximum(size, 1e-9)
         return [
-            ThinCell(cell.name, cell.intent, float(daily[at]), float(rate[at]), seen_at[cell])
-            for at, cell in enumerate(cells)
-            if cell in seen_at and (seen_at[cell] or 1) > _RISES[0]
+            ThinCell(cell.name, cell.intent, float(daily[at]), float(rate[at]), rise if np.isfinite(rise) else None)
+            for at, (cell, rise) in enumerate(zip(cells, (found.visible - rate).tolist(), strict=True))
+            if size[at] and found.since[at, -1] < 0 and rise > _THIN
         ]
 
 
