@@ -47,7 +47,7 @@ def fit(size: Array, total: Array, squares: Array | None, weekdays: Array, rho: 
     days = (size > 0).sum(-1)
     mean = total / np.maximum(size, TINY)
     if squares is None:
-        stable, noise = 2 * np.arcsin(np.sqrt(np.clip((total + 3 / 8) / (size + 3 / 4), 0, 1))), 1.0
+        stable, noise = 2 * np.arcsin(np.sqrt(np.clip((total + 3 / 8) / (size + 3 / 4), 0, 1))), np.ones(1)
     else:
         stable, noise = mean, _unit(size, total, squares)[..., None]
     size = size * ~_outlying(stable, noise / np.maximum(size, TINY) + 0.004, size > 0, weekdays)
