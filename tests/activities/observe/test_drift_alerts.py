@@ -173,7 +173,7 @@ def test_a_few_costly_or_slow_sessions_are_found(observe, usage, every, measure)
             for at, one in enumerate(days(agos, 5, 100))
         ]
 
-    ran = observe(traffic(range(21, 7, -1), 1) + traffic(range(7, 0, -1), 100 if usage == "cost" else 4))
+    ran = observe(traffic(range(24, 10, -1), 1) + traffic(range(10, 0, -1), 100 if usage == "cost" else 4))
     assert drifts(ran) == [(measure, "easy")]
 
 

@@ -121,11 +121,11 @@ def test_drift_is_in_the_exercised_sessions(observe, before, after, drifts):
 
 @pytest.mark.parametrize(("broke", "drifts"), [(5, False), (40, True)])
 def test_old_verdicts_raise_no_false_alarm_and_hide_no_real_one(dlc, observe, broke, drifts):
-    observe(nights(range(4, 9), kept=5, broke=5, idle=50))
+    observe(nights(range(4, 18), kept=5, broke=5, idle=50))
     as_the_first_release_stored_it()
     ran = observe(nights(range(1, 4), kept=5, broke=broke, idle=55 - broke), "--json")
     assert bool(failure_drifts(ran)) == drifts
-    assert dlc("observe", "standard", "--rescore", "--json").json["sessions"] == 300
+    assert dlc("observe", "standard", "--rescore", "--json").json["sessions"] == 840
     changes = dlc("baseline", "show", "standard", "--json").json["changes"]
     assert [one["before"] for one in changes if one["measure"] == "fail"] == [pytest.approx(0.5, abs=0.01)] * drifts
 
