@@ -91,7 +91,7 @@ def recorded(project: Project, folder: Path, kind: RunKind) -> Iterator[tuple[Ru
     where = str(folder.resolve())
     record = RunRecord(_standard_name(project, folder, where), kind, datetime.now(UTC))
     health = Health(project, record.standard)
-    markers = project.workspace.create() / "running" / content_hash(record.standard)
+    markers = project.workspace.create() / "observing" / content_hash(record.standard)
     markers.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         with file_lock(markers.with_suffix(".lock")):
