@@ -100,7 +100,7 @@ BACKUPS = "backups"
 REPLACED = "replaced"
 """The workspace's folder of what a restore has set aside."""
 STAMP = "%Y%m%dT%H%M%S.%fZ"
-_NOT_CONTENT = (REPLACED, "prefect")
+_NOT_CONTENT = (REPLACED, "prefect", "observing")
 """`prefect` has the homes of the temporary servers of `dlc run`."""
 _NAME = re.compile(r"dlc-backup-(\d{8}T\d{6}\.\d{6}Z)\.zip")
 
