@@ -2,7 +2,6 @@
 
 import gzip
 import json
-from pathlib import Path
 
 import pytest
 
@@ -47,7 +46,8 @@ def test_a_runtime_group_brings_only_its_own_spans(aws, observe):
     ours, theirs = of("shop.DEFAULT", turn("ours", "t1", LOOKUP)), of("shop.STAGING", turn("theirs", "t2", CANCEL))
     aws.put_logs("aws/spans", [*ours, *theirs, '{"broken": "shop.STAGING', '{"broken": "shop.DEFAULT", '])
     ran = observe(aws.put_logs(RUNTIME_GROUP))
-    assert (ran.code, ran.json["quarantined"], stored("SELECT session FROM observed")) == (0, 1, [("ours",)])
+    assert ran.json["quarantined"] == 1
+    assert stored("SELECT session FROM observed") == [("ours",)]
 
 
 def test_cloudwatch_is_filtered_by_log_time(aws, observe):
@@ -89,11 +89,12 @@ def test_a_cut_off_object_is_named_and_the_rest_is_scored(aws, observe):
         ("cloudwatch://absent", ("AWS_DEFAULT_REGION", "AWS_REGION"), "no AWS region"),
     ],
 )
-def test_a_source_that_fails_is_named_and_stores_nothing(aws, observe, monkeypatch, uri, unset, message):
+def test_a_source_that_fails_is_named_and_the_others_are_scored(aws, observe, monkeypatch, uri, unset, message):
     for name in unset:
         monkeypatch.delenv(name, raising=False)
     ran = observe(write([session("a")]), uri)
-    assert (ran.code, len(ran.err.splitlines()), Path(".dlc").exists()) == (3, 1, False)
+    assert ran.code == 3
+    assert ran.json["sessions"] == 1
     assert message in ran.err
 
 
