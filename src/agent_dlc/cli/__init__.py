@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from agent_dlc.cli import define, demo, evaluate, feedback, flows, maintenance, observe, release
+from agent_dlc.cli import define, demo, evaluate, feedback, flows, maintenance, observe, release, sessions
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.render.blocks import printable
 from agent_dlc.runtime.exit_codes import Exit
@@ -37,6 +37,7 @@ SECTIONS: dict[str, tuple[Command, ...]] = {
         observe.observe,
         observe.watch,
         observe.traces,
+        sessions.sessions,
         maintenance.doctor,
         observe.alerts_app,
         observe.baseline_app,

@@ -12,12 +12,13 @@ from starlette.exceptions import HTTPException
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import load_standard
-from agent_dlc.web import evaluations, findings, overview, queue, releases, review_forms, sign_in, standard
+from agent_dlc.web import evaluations, findings, overview, queue, releases, review_forms, sessions, sign_in, standard
 from agent_dlc.web.access import Access, guard
 from agent_dlc.web.visit import Visitor
 
 ROUTERS = (
     queue.router,
+    sessions.router,
     findings.router,
     review_forms.router,
     overview.router,
