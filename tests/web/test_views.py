@@ -76,7 +76,7 @@ def test_a_clean_night_is_green_with_its_denominators(overview):
     page = overview(night(1, "please", "please", "please", "no"))
     assert state(page) == (
         "good",
-        "Last night, in 4 sessions, the agent met every hard constraint and gate that was checked.",
+        "Yesterday, in 4 sessions, the agent met every hard constraint and gate that was checked.",
     )
     assert "75% met 3 of 4" in words(page.text)
 
@@ -89,7 +89,7 @@ def test_a_clean_night_is_green_with_its_denominators(overview):
         (night(1, "please", steps=[call("wipe")]) + night(0, *["please"] * 9), "bad", "did not meet no-wipe"),
         (night(5, "please", steps=[call("wipe")]) + night(1, "please"), "bad", "but 1 alert is open"),
         (night(1, "please", missing=["tools"]), "unsure", "no-wipe could not be told"),
-        (night(3, "please"), "unsure", "No session of last night"),
+        (night(3, "please"), "unsure", "No session of yesterday"),
     ],
 )
 def test_what_keeps_last_night_from_being_green(overview, sessions, tone, said):

@@ -1,6 +1,7 @@
 """Approvals and calibrations, kept in the standard's folder so that a fresh clone reaches the same decision."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, NonNegativeInt
@@ -40,14 +41,18 @@ def approvers(standard: Standard) -> list[str]:
     return list(dict.fromkeys([standard.terms.owner, *named]))
 
 
+def all_approvals(folder: Path) -> list[Approval]:
+    """Oldest first."""
+    path = folder / APPROVALS
+    return [entry.parse(Approval) for entry in read_yaml(path).items()] if path.exists() else []
+
+
 def current_approvals(standard: Standard, *scorers: str) -> dict[str, Approval]:
     """By role. Only a role's latest approval counts, so going back to older terms needs a new one.
 
     `scorers` are the version hashes that identify the current scorers.
     """
-    path = standard.folder / APPROVALS
-    entries = read_yaml(path).items() if path.exists() else []
-    latest = {approval.role: approval for approval in (entry.parse(Approval) for entry in entries)}
+    latest = {approval.role: approval for approval in all_approvals(standard.folder)}
     return {role: approval for role, approval in latest.items() if any(approval.covers(standard, v) for v in scorers)}
 
 

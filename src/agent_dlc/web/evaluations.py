@@ -1,18 +1,20 @@
 """The pages of evaluations, and an evaluation as one HTML file."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from importlib.resources import files
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from agent_dlc.activities.evaluate.compare import compare
+from agent_dlc.activities.evaluate.compare import Comparison, Flip, compare
 from agent_dlc.activities.evaluate.exports import for_reports
-from agent_dlc.activities.evaluate.grid import fails, passes
+from agent_dlc.activities.evaluate.grid import fails, never_exercised, passes
 from agent_dlc.activities.evaluate.result import EvaluationResult, result_of
 from agent_dlc.checks import Status, Verdict
+from agent_dlc.render.blocks import counted
 from agent_dlc.reports.comparison import comparison_report
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Criterion, Terms
@@ -20,7 +22,7 @@ from agent_dlc.store import Connection
 from agent_dlc.store.decisions import decisions
 from agent_dlc.store.evaluations import Evaluation, Run, evaluation_times, evaluations, named_evaluation, runs_of
 from agent_dlc.store.versions import terms_of
-from agent_dlc.store.views import run_session
+from agent_dlc.store.views import last_run_times, run_session, stop_causes
 from agent_dlc.web.visit import TEMPLATES, Visit
 
 router = APIRouter()
@@ -65,6 +67,26 @@ class EvaluationView:
         """With no blocking criterion an axis has no rate, though every run passes it. `overall` is both."""
         return any(one["tier"] != "monitor" and axis in (one["axis"], "overall") for one in self.result.terms.values())
 
+    def doubts(self) -> Iterator[str]:
+        """Why an inconclusive evaluation is so."""
+        result = self.result
+        for one in self.terms.criteria:
+            cells = result.criteria[one.id], *(intent.criteria[one.id] for intent in result.intents.values())
+            if any(cell.state == "inconclusive" for cell in cells):
+                first = (sample for sample in result.samples if (sample.criterion, sample.status) == (one.id, "error"))
+                reason = next((f": {sample.reason}" for sample in first), "")
+                yield f"{one.id} could not be told on {counted(cells[0].error, 'run')}{reason}"
+        yield from (f"No run exercised {name}" for name in never_exercised(self.terms, result))
+        for name, intent in result.intents.items():
+            yield from (f"The intent {name}: {why}" for why in (intent.untested if intent.runs else ["it has no runs"]))
+        if short := result.short_of_runs:
+            needed = counted(self.terms.runs_per_example, "run")
+            yield f"The standard asks for {needed} of each example, and these have fewer: {', '.join(short)}"
+        if result.unreadable:
+            yield f"{counted(len(result.unreadable), 'record')} could not be read"
+        if not self.judges("overall"):
+            yield f"The standard has only monitors, and {counted(result.unfinished, 'run')} did not finish"
+
     def select(
         self, only: str | None, criterion: str | None, intent: str | None, example: str | None
     ) -> list[list[RunView]]:
@@ -106,7 +128,7 @@ def _status(run: Run, criteria: Sequence[str]) -> Status:
 @router.get("/evaluations")
 def listing(visit: Visit, page: Page = 1) -> Response:
     with visit.project.workspace.read() as con:
-        stored, times = evaluations(con, visit.standard)[::-1], evaluation_times(con)
+        stored, times = _latest_first(con, visit.standard)
         decided = {one.evaluation: one.decision for one in decisions(con, visit.standard)}
         shown = [_scored(con, one) for one in stored[(page - 1) * EVALUATIONS_A_PAGE : page * EVALUATIONS_A_PAGE]]
     more = len(stored) > page * EVALUATIONS_A_PAGE
@@ -127,8 +149,9 @@ def evaluation(
 ) -> Response:
     with visit.project.workspace.read() as con:
         chosen = named_evaluation(con, name)
-        view, when = _scored(con, chosen), evaluation_times(con)[chosen.id]
-        others = [one.id for one in evaluations(con, chosen.standard)]
+        visit.standard = chosen.standard
+        view, times = _scored(con, chosen), last_run_times(con, chosen.standard)
+        when, others = times[chosen.id], list(times)[::-1]
         decided = [one for one in decisions(con, chosen.standard) if one.evaluation == chosen.id]
     examples = view.select(only, criterion, intent, example)
     filters = {"only": only, "criterion": criterion, "intent": intent, "example": example}
@@ -150,7 +173,7 @@ def evaluation(
 def run(visit: Visit, name: str, number: int) -> Response:
     with visit.project.workspace.read() as con:
         chosen = named_evaluation(con, name)
-        view = _scored(con, chosen)
+        visit.standard, view = chosen.standard, _scored(con, chosen)
         matches = ((example, one) for example in view.examples for one in example if one.number == number)
         if not (match := next(matches, None)):
             raise HTTPException(404, f"Evaluation {chosen.id} has no run {number}.")
@@ -167,17 +190,34 @@ def run(visit: Visit, name: str, number: int) -> Response:
 @router.get("/compare")
 def comparison(visit: Visit, first: str | None = None, second: str | None = None) -> Response:
     """Default: the last two."""
+    if named := second or first:
+        with visit.project.workspace.read() as con:
+            visit.standard = named_evaluation(con, named).standard
+    standard = visit.standard
     with visit.project.workspace.read() as con:
-        stored, times = evaluations(con, visit.standard)[::-1], evaluation_times(con)
+        stored, times = _latest_first(con, standard)
         if not (first and second) and len(stored) < 2:
             return visit.page("compare.html", stored=stored, times=times, comparison=None)
         sides = named_evaluation(con, first or stored[1].id).id, named_evaluation(con, second or stored[0].id).id
+        if (other := named_evaluation(con, sides[0])).standard != standard:
+            stored, times = [*stored, other], times | last_run_times(con, other.standard)
     found = compare(visit.project, *sides)
-    flipped = sorted({flip.example for one in found.criteria.values() for flip in (*one.broken, *one.fixed)})
+    flipped = list(_flips(found))
     headline, *report = comparison_report(found)
     return visit.page(
         "compare.html", stored=stored, times=times, comparison=found, headline=headline, report=report, flipped=flipped
     )
+
+
+def _flips(found: Comparison) -> Iterator[tuple[str, str, Flip]]:
+    """Each example whose pass rate changed, with the direction and the criterion. Those that got worse come first."""
+    yield from (("worse", name, flip) for name, one in found.criteria.items() for flip in one.broken)
+    yield from (("better", name, flip) for name, one in found.criteria.items() for flip in one.fixed)
+
+
+def _latest_first(con: Connection, standard: str | None) -> tuple[list[Evaluation], dict[str, datetime]]:
+    times, stored = last_run_times(con, standard), {one.id: one for one in evaluations(con, standard)}
+    return [stored[name] for name in times], times
 
 
 def _scored(con: Connection, evaluation: Evaluation) -> EvaluationView:
@@ -190,11 +230,13 @@ def html_report(project: Project, name: str, *, masked: bool = True) -> tuple[st
         chosen = named_evaluation(con, name)
         when = evaluation_times(con)[chosen.id]
         decided = [one for one in decisions(con, chosen.standard) if one.evaluation == chosen.id]
+        stopped = stop_causes(con, decided[-1]) if decided else {}
     terms, evaluation, runs, decision = for_reports(project, chosen.id, decided[-1] if decided else None, masked=masked)
     static = files("agent_dlc.web") / "static"
     return chosen.id, TEMPLATES.get_template("report.html").render(
         view=scored(terms, evaluation, runs),
         decision=decision,
+        stopped=stopped,
         when=when,
         masked=masked,
         style="".join((static / sheet).read_text("utf-8") for sheet in ("app.css", "views.css")),

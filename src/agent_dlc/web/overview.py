@@ -2,33 +2,37 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date, timedelta
-from functools import lru_cache
-from itertools import groupby
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+from itertools import groupby, product
 
 from fastapi import APIRouter, HTTPException, Response
 
 from agent_dlc.activities.evaluate.grid import State
 from agent_dlc.activities.observe.drift import series
-from agent_dlc.activities.observe.drift.history import exercised_only
+from agent_dlc.activities.observe.drift.detection import key_of
+from agent_dlc.activities.observe.drift.history import ALL, DriftCell, exercised_only, under_current_names
 from agent_dlc.activities.observe.drift.result import Night, Rate
 from agent_dlc.checks import Scorer, Scorers
-from agent_dlc.render.blocks import Text, counted
-from agent_dlc.standard import Criterion, load_standard
-from agent_dlc.standard.schema import Axis
+from agent_dlc.render.blocks import Text, Tone, counted
+from agent_dlc.standard import Criterion
+from agent_dlc.standard.schema import UNKNOWN, Axis
 from agent_dlc.stats.rates import wilson
-from agent_dlc.store.alerts import Notice, open_notices, silences
+from agent_dlc.store.alerts import CHANGE, Notice, open_notices, silences
 from agent_dlc.store.drift import Sums
-from agent_dlc.store.views import verdict_sums
-from agent_dlc.store.workspace import stored_time
-from agent_dlc.web.visit import Visit
+from agent_dlc.store.observe_runs import RunRecord, last_runs
+from agent_dlc.store.renames import former_names
+from agent_dlc.store.views import finding_criteria, observed_until, scored_days, verdict_sums
+from agent_dlc.store.workspace import Connection, stored_time
+from agent_dlc.web.visit import Visit, ago
 
 # The plot area of a trend chart. Positions are computed here, and `templates/views.html` draws them.
 LEFT, RIGHT, TOP, BOTTOM = 46, 472, 26, 186
 FEWEST_DAYS, MOST_DAYS = 7, 60
+OVERDUE = {"observe": timedelta(hours=26), "watch": timedelta(minutes=30)}
+"""Observe is scheduled once a day, and watch every five minutes."""
+_VERDICTS = {"hard": "fail", "error": "error"}
 
 router = APIRouter()
 
@@ -131,6 +135,10 @@ class DayGrid:
     """Those that apply to production."""
     squares: dict[tuple[str, str], GridCell]
     """By criterion and intent."""
+    filters: dict[tuple[str, str], dict[str, str]]
+    """For a square under 100%, the verdict and day by which the Sessions page finds the sessions at fault."""
+    covered: bool = False
+    """Whether an Observe run has read the whole of the first day."""
 
     def criteria(self, state: State) -> list[str]:
         found = {name for (name, _), square in self.squares.items() if square.state == state}
@@ -152,7 +160,7 @@ class DayGrid:
 
 
 def latest_days(nights: Sequence[date], today: date) -> tuple[date, date] | None:
-    """Yesterday with what there is of today, as a nightly run reads both. Failing those, the latest day."""
+    """Yesterday with what there is of today, as an Observe run reads both. Failing those, the latest day."""
     past = [night for night in nights if night <= today]
     recent = [night for night in past if night >= today - timedelta(days=1)] or past[-1:] or nights[:1]
     return (recent[0], recent[-1]) if recent else None
@@ -170,7 +178,15 @@ def day_grid(scorers: Scorers, first: date, last: date, sums: Sequence[Sums]) ->
     criteria = {one.id: one.criterion for one in observed}
     intents = list(dict.fromkeys([*scorers.standard.terms.intent_names, *sorted(sessions)]))
     squares = {key: _grid_cell(criteria[key[0]], rows) for key, rows in cells.items() if key[0] in criteria}
-    return DayGrid(first, last, sessions, intents, observed, squares)
+    return DayGrid(first, last, sessions, intents, observed, squares, {key: _at_fault(cells[key]) for key in squares})
+
+
+def _at_fault(rows: Sequence[Sums]) -> dict[str, str]:
+    """The Sessions page filters by one day, so faults of two days are listed among those of all days, newest first."""
+    for verdict in _VERDICTS.values():
+        if days := {row.night for row in rows if row.measure == verdict and row.total}:
+            return {"verdict": verdict} | ({"day": str(*days)} if len(days) == 1 else {})
+    return {}
 
 
 def _grid_cell(criterion: Criterion, rows: Sequence[Sums]) -> GridCell:
@@ -197,25 +213,32 @@ def _grid_cell(criterion: Criterion, rows: Sequence[Sums]) -> GridCell:
 
 
 def sentence(grid: DayGrid | None, alerts: Sequence[Notice], today: date, *, chosen: bool = False) -> Text:
-    """Green only where something was checked, all of it passed, and no alert is open. A `chosen` day may be old."""
+    """Green only where an Observe run covered the day, all that was checked passed, and no alert is open.
+
+    A `chosen` day may be old.
+    """
     open_alerts = f"{counted(len(alerts), 'alert')} {'is' if len(alerts) == 1 else 'are'} open"
-    also, critical = f"; {open_alerts}." if alerts else ".", any(one.severity == "critical" for one in alerts)
+    also = f"; {open_alerts}." if alerts else "."
+    doubt: Tone = "bad" if any(one.severity == "critical" for one in alerts) else "unsure"
     if grid is None:
-        return Text(f"No production session has been scored yet{also}", "bad" if critical else "unsure")
+        return Text(f"No production session has been scored yet{also}", doubt)
     if not chosen and not 0 <= (today - grid.last).days <= 1:
-        said = f"No session of last night has been scored: the latest are of {grid.last}{also}"
-        return Text(said, "bad" if critical else "unsure")
-    start = f"{f'On {grid.last}' if chosen else 'Last night'}, in {counted(grid.sessions.total(), 'session')},"
+        return Text(f"No session of yesterday or today has been scored: the latest are of {grid.last}{also}", doubt)
+    recent = "Today so far" if grid.first == today else "Yesterday and today" if grid.last == today else "Yesterday"
+    start = f"{f'On {grid.last}' if chosen else recent}, in {counted(grid.sessions.total(), 'session')},"
     if unmet := grid.criteria("unmet"):
         return Text(f"{start} the agent did not meet {_some(unmet)}{also}", "bad")
     if untold := [*grid.criteria("inconclusive"), *grid.unscored]:
-        return Text(f"{start} {_some(untold)} could not be told{also}", "bad" if critical else "unsure")
+        return Text(f"{start} {_some(untold)} could not be told{also}", doubt)
     if not grid.criteria("met"):
-        return Text(f"{start} no hard constraint or gate was checked{also}", "bad" if critical else "unsure")
+        return Text(f"{start} no hard constraint or gate was checked{also}", doubt)
+    if not grid.covered:
+        said = f"No Observe run has covered {grid.first}, so the {counted(grid.sessions.total(), 'session')} scored"
+        return Text(f"{said} may be only a part of the traffic{also}", doubt)
     held = f"{start} the agent met every hard constraint and gate that was checked"
     if grid.unexercised:
         held += f" (no session exercised {_some(grid.unexercised)})"
-    return Text(f"{held}, but {open_alerts}.", "bad" if critical else "unsure") if alerts else Text(f"{held}.", "good")
+    return Text(f"{held}, but {open_alerts}.", doubt) if alerts else Text(f"{held}.", "good")
 
 
 def _some(names: Sequence[str]) -> str:
@@ -223,39 +246,77 @@ def _some(names: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
 
 
+def run_warnings(runs: Mapping[str, RunRecord], now: datetime) -> Iterator[str]:
+    for kind, run in runs.items():
+        name = "Observe" if kind == "observe" else "Watch"
+        if now - run.started > OVERDUE[kind]:
+            yield f"{name} is overdue: its last run started {ago(run.started)}."
+        if run.outcome in ("failed", "interrupted", "killed"):
+            yield f"The last {name} run did not finish ({run.outcome})."
+
+
+def _alert_filters(con: Connection, scorers: Scorers, alerts: Sequence[Notice]) -> dict[str, dict[str, str]]:
+    """By key, the filters of the Sessions page that show an alert's sessions. Alerts about the pipeline have none."""
+    standard, filters = scorers.standard, {}
+    for criterion, intent, verdict in product(
+        scorers.all, (ALL, UNKNOWN, *standard.terms.intent_names), _VERDICTS.values()
+    ):
+        wanted = {"criterion": criterion.id, "intent": "" if intent == ALL else intent, "verdict": verdict}
+        filters[CHANGE + key_of(standard.name, DriftCell(verdict, intent, criterion.id))] = wanted
+        filters[f"{'hard' if verdict == 'fail' else verdict}:{criterion.id}:{intent}"] = wanted
+    criteria = finding_criteria(con, (one.finding for one in alerts if one.finding))
+    for alert in alerts:
+        if alert.finding in criteria:
+            filters[alert.key] = {"criterion": criteria[alert.finding], "verdict": "fail"}
+        elif alert.kind == "stop":
+            filters[alert.key] = {"intent": alert.key.split(":", 2)[-1], "verdict": "fail"}
+        elif alert.kind in ("hard", "error", "drift"):
+            filters.setdefault(alert.key, {} if alert.kind == "drift" else {"verdict": _VERDICTS[alert.kind]})
+    return filters
+
+
+def _read_grid(con: Connection, scorers: Scorers, first: date, last: date, today: date) -> DayGrid:
+    name, ids = scorers.standard.name, {one.id for one in scorers.all}
+    judged = {one.id for one in scorers.all if not one.check.deterministic}
+    sums = verdict_sums(con, name, first, last, judged)
+    if {row.name for row in sums if row.name} - ids and (renamed := former_names(con, scorers).criteria):
+        judged |= {old for old, new in renamed.items() if new in judged}
+        sums = under_current_names([verdict_sums(con, name, first, last, judged)], renamed)
+    until = observed_until(con, name)
+    # A day is covered by a run that started after it ended. Today is covered as far as today's run has read.
+    covered = until is not None and until.date() >= min(first + timedelta(days=1), today)
+    return replace(day_grid(scorers, first, last, sums), covered=covered)
+
+
 @router.get("/")
 def overview(visit: Visit, night: date | None = None) -> Response:
-    project, today = visit.project, stored_time().date()
-    if visit.folder is None:
-        return visit.page("overview.html", state=sentence(None, [], today), alerts=[], grid=None)
-    scorers = _scorers(visit.folder, _stamps(visit.folder))
-    name = scorers.standard.name
-    nights = series(project, name)
-    days = [one.night for one in nights]
-    if night and night not in days:
-        raise HTTPException(404, f"No session of {night} has been scored.")
-    window = (night, night) if night else latest_days(days, today)
+    project, now, name = visit.project, stored_time().replace(tzinfo=UTC), visit.standard
+    today = now.date()
+    if name is None:
+        return visit.page("overview.html", state=sentence(None, [], today), alerts=[], grid=None, runs=None)
+    scorers, history = visit.load(name).scorers, series(project, name)
     with project.workspace.read() as con:
+        days = scored_days(con, name)
+        if night and night not in (*days, *(one.night for one in history)):
+            raise HTTPException(404, f"No session of {night} has been scored.")
+        window = (night, night) if night else latest_days(days, today)
+        grid = _read_grid(con, scorers, *window, today) if window else None
         alerts, silenced = open_notices(con, name), silences(con, name)
-        grid = day_grid(scorers, *window, verdict_sums(con, name, *window)) if window else None
+        filters = _alert_filters(con, scorers, alerts) if alerts else {}
+        runs: dict[str, RunRecord] = {one.kind: one for one in last_runs(con, name) if one.kind in OVERDUE}
+    state = sentence(grid, alerts, today, chosen=bool(night))
+    if state.tone == "good" and len(scorers.all) < len(scorers.standard.terms.criteria):
+        state = Text("Some criteria are left out, as the files that their checks need cannot be read.", "unsure")
     return visit.page(
         "overview.html",
-        state=sentence(grid, alerts, today, chosen=bool(night)),
+        state=state,
+        runs=runs,
+        warnings=list(run_warnings(runs, now)),
         alerts=sorted(alerts, key=lambda one: one.severity != "critical"),
+        filters=filters,
         silenced=silenced,
         grid=grid,
         chosen=night,
-        nights=nights,
-        charts=charts(nights, today),
+        nights=history,
+        charts=charts(history, today),
     )
-
-
-@lru_cache(maxsize=16)
-def _scorers(folder: Path, _stamps: object) -> Scorers:
-    """Cached until a file changes, as parsing a golden set takes longer than the rest of the page."""
-    return Scorers.of(load_standard(folder))
-
-
-def _stamps(folder: Path) -> frozenset[tuple[str, int, int]]:
-    stats = {path.name: path.stat() for path in folder.glob("*") if path.is_file()}
-    return frozenset((name, stat.st_ctime_ns, stat.st_size) for name, stat in stats.items())

@@ -1,5 +1,7 @@
 """The context of a request: the project, the standard that is being looked at, and who is looking."""
 
+import re
+import shlex
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,11 +14,15 @@ from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 
 from agent_dlc.checks.values import parsed
+from agent_dlc.config import CONFIG
 from agent_dlc.errors import InputError
 from agent_dlc.render.blocks import cell, clipped, counted, printable
 from agent_dlc.reports.evaluation import percent, span
 from agent_dlc.runtime.project import Project
-from agent_dlc.store.versions import standard_folders
+from agent_dlc.standard import Criterion, Terms
+from agent_dlc.store.retention import GONE
+from agent_dlc.store.views import open_alert_counts
+from agent_dlc.web.folders import Loaded, load_or_stored, project_standards
 
 
 def pretty(value: Any) -> str:
@@ -36,6 +42,11 @@ def ago(time: datetime) -> str:
     return "just now"
 
 
+def criteria_in(text: str, terms: Terms) -> list[Criterion]:
+    """Those that a message names by their id."""
+    return [one for one in terms.criteria if re.search(rf"(?<![\w-]){re.escape(one.id)}(?![\w-])", text)]
+
+
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("agent_dlc.web"),
     autoescape=True,
@@ -43,6 +54,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+TEMPLATES.globals |= {"PRUNED": GONE, "criteria_in": criteria_in}
 TEMPLATES.filters |= {fn.__name__: fn for fn in (ago, cell, clipped, counted, percent, pretty, printable, span)}
 
 
@@ -61,16 +73,22 @@ class Visitor:
 
     @cached_property
     def standards(self) -> dict[str, Path]:
-        """By name: those given to `dlc serve`, else all that the workspace knows, the latest first."""
+        """By name: those given to `dlc serve`, else those of the project."""
         given: dict[str, Path] = self.request.app.state.standards
-        if given:
-            return given
+        return given or project_standards(self.project)
+
+    @cached_property
+    def open_alerts(self) -> dict[str, int]:
+        """How many, by standard."""
         with self.project.workspace.read() as con:
-            return standard_folders(con)
+            return open_alert_counts(con)
 
     @cached_property
     def standard(self) -> str | None:
-        """The name in the URL, else the one last chosen, else the first. None in an empty workspace."""
+        """The name in the URL, else the one last chosen, else the first. None in an empty workspace.
+
+        A page about one evaluation or finding sets it to that one's standard.
+        """
         asked = self.request.query_params.get("standard")
         if asked and asked not in self.standards:
             raise InputError(f"this workspace has no standard {asked!r}")
@@ -80,7 +98,32 @@ class Visitor:
 
     @property
     def folder(self) -> Path | None:
-        return self.standards[self.standard] if self.standard else None
+        return self.standards.get(self.standard or "")
+
+    @cached_property
+    def problems(self) -> set[str]:
+        """Why this page shows a stored standard in place of its files."""
+        return set()
+
+    def load(self, standard: str) -> Loaded:
+        loaded = load_or_stored(self.project, standard, self.standards[standard])
+        if loaded.problem:
+            self.problems.add(loaded.problem)
+        return loaded
+
+    def command(self, name: str, *options: str) -> str:
+        """A command on this standard, to be run in the folder where the app was started."""
+        here, project = Path.cwd(), self.project
+
+        def short(path: Path) -> str:
+            return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+        words = ["dlc", name, short(self.folder) if self.folder else "standard", *options]
+        if project.workspace.folder != here / ".dlc":
+            words += ["--workspace", short(project.workspace.folder)]
+        if project.root != here:
+            words += ["--config", short(project.root / CONFIG)]
+        return shlex.join(words)
 
     def page(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
         response = HTMLResponse(TEMPLATES.get_template(template).render(visit=self, **context), status)

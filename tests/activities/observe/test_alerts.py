@@ -56,7 +56,7 @@ def test_a_finding_is_told_once_and_a_failed_channel_is_tried_again(tmp_path, mo
                 assert len(held.silences) == 1 - night
         server.shutdown()
     (alert,) = open_alerts(project)
-    text = f"critical, s: the hard constraint no-rm failed <http://app/findings/{alert.finding}|Open>"
+    text = f"critical, s: the hard constraint no-rm failed <http://app/findings/{alert.finding}?standard=s|Open>"
     assert got == [{"text": text}] * 2
     assert "s3cret" not in caplog.text
 

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
+from urllib.parse import urlencode
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -223,7 +224,7 @@ def deliver(project: Project, standard: str) -> None:
                 waiting = unsent(con, standard, name)
             for key, notice in waiting:
                 page = f"findings/{notice.finding}" if notice.finding else ""
-                link = settings.app_url and f"{settings.app_url.rstrip('/')}/{page}"
+                link = settings.app_url and f"{settings.app_url.rstrip('/')}/{page}?{urlencode({'standard': standard})}"
                 text = f"{notice.severity if notice.state == 'open' else 'cleared'}, {standard}: {notice.says}"
                 try:
                     send(channel, asdict(notice) | {"id": key, "standard": standard, "text": text, "link": link})
