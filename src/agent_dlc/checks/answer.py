@@ -47,11 +47,11 @@ class Answer(Check):
         spoken = sorted([*said, *session.said_by("tool")]) if self.not_contains else []
         for banned in self.not_contains or ():
             if steps := [index for index, text in spoken if self._says(text, banned)]:
-                return fail(f"said {banned!r}", steps)
+                return fail(f"said {banned!r}", steps, "said what is banned")
         if "text" in session.missing:
             return error(NO_TEXT)
         if not said:
-            return fail("the agent gave no answer")
+            return fail("the agent gave no answer", cause="no answer")
         index, answer = said[-1]
         misfit = self._mismatch(answer)
         return fail(f"the answer {misfit}", [index]) if misfit else PASS

@@ -27,6 +27,8 @@ class Verdict(msgspec.Struct, frozen=True):
     """A judge's evidence, such as each claim and what supports it."""
     exercised: bool = True
     """Whether the run could have broken the rule. Set it only on a pass: other statuses imply it."""
+    cause: str = ""
+    """The part of the rule that a failure broke, with no user data. A criterion has one finding for each cause."""
 
     def __post_init__(self) -> None:
         # An error may hide the very step that the rule is about, so it counts against a gate.
@@ -39,8 +41,8 @@ NOT_EXERCISED = Verdict("pass", exercised=False)
 """The run has no step that the rule is about."""
 
 
-def fail(reason: str, steps: Iterable[int] = ()) -> Verdict:
-    return Verdict("fail", reason, tuple(steps))
+def fail(reason: str, steps: Iterable[int] = (), cause: str = "") -> Verdict:
+    return Verdict("fail", reason, tuple(steps), cause=cause)
 
 
 NO_EXPECTATION = Verdict("na", "the example expects nothing of this kind")

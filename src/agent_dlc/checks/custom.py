@@ -9,6 +9,7 @@ import msgspec
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from agent_dlc.checks.base import PASS, CannotTell, Check, Stepwise, Verdict, error, fail
+from agent_dlc.checks.clauses import why_false
 from agent_dlc.checks.evidence import Scene
 from agent_dlc.checks.expressions import RUN_NAMES, expression, run_variables
 from agent_dlc.errors import InputError
@@ -51,7 +52,8 @@ class Holds(Stepwise):
     def score(self, session: Session, example: Example | None) -> Verdict:
         if expression(self.that, RUN_NAMES).holds(run_variables(Scene(session, example))):
             return PASS
-        return fail(f"this is false: {' '.join(self.that.split())}")
+        why = why_false(self.that, run_variables(Scene(session, example)))
+        return fail(str(why), cause=why.clause)
 
 
 class Python(Check):

@@ -95,10 +95,12 @@ class Scene:
     skipped: dict[int, str] = field(default_factory=dict)
     """Steps whose condition needs a lookup that the agent did not make, each with the name of that lookup."""
 
-    def failure(self, reason: str, steps: Sequence[int]) -> Verdict:
+    def failure(self, reason: str, steps: Sequence[int], cause: str = "") -> Verdict:
         """Names the skipped lookup, if that is why one of the steps offends."""
         lookup = next((self.skipped[index] for index in steps if index in self.skipped), None)
-        return fail(f"{reason}: {lookup}" if lookup else reason, steps)
+        return fail(
+            f"{reason}: {lookup}" if lookup else reason, steps, self.skipped.get(steps[0], cause) if steps else cause
+        )
 
     def compare(self, text: str = "") -> None:
         """Counts comparisons, to limit quadratic work on long sessions. A count, unlike a timeout, is repeatable."""

@@ -23,9 +23,9 @@ Variables = Mapping[str, Callable[[], Any]]
 
 RUN_NAMES = ("session", "example", "outcome", "time", "answer", "calls")
 STEP_NAMES = (*RUN_NAMES, "tool", "args", "result", "status", "text", "said", "earlier")
-_LITERAL = re.compile(r"""r?"(?:\\.|[^"\\])*"|r?'(?:\\.|[^'\\])*'|//.*""")
+LITERAL = re.compile(r"""r?"(?:\\.|[^"\\])*"|r?'(?:\\.|[^'\\])*'|//.*""")
 _EXPECTED = re.compile(r"""\bexpect\b(?:\.\??(\w+)\b(?!\()|\[\??["']([^"']+)["']\])?""")
-_TOOL_METHOD = re.compile(rf"\btool\s*\.(startsWith|endsWith|contains|matches)\(\s*({_LITERAL.pattern})")
+_TOOL_METHOD = re.compile(rf"\btool\s*\.(startsWith|endsWith|contains|matches)\(\s*({LITERAL.pattern})")
 _NEED_OF_NAME = {
     "answer": "text",
     "said": "text",
@@ -55,11 +55,11 @@ class Expression:
         from cel_expr_python import cel
         from cel_expr_python.ext import ext_bindings, ext_math, ext_optional, ext_strings
 
-        code = _LITERAL.sub("", source)
+        code = LITERAL.sub("", source)
         self._clauses = [set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", part)) for part in re.split(r"&&|\|\||[?:]", code)]
         self.names = [name for name in names if any(name in clause for clause in self._clauses)]
         self._reads_tools = bool(re.search(r"\btool\b", source))
-        self._literals = tuple(map(_unquoted, _LITERAL.findall(source)))
+        self._literals = tuple(map(_unquoted, LITERAL.findall(source)))
         self._tool_tests = tuple((method, _unquoted(text)) for method, text in _TOOL_METHOD.findall(source))
         self.needs = {_NEED_OF_NAME[name] for name in self.names if name in _NEED_OF_NAME}
         self.needs |= {need for member, need in _NEED_OF_MEMBER.items() if member in source}

@@ -95,7 +95,7 @@ class Budget(Stepwise):
         for metric, budget in self.written().items():
             recorded = [part for part in parts[metric] if part is not None and part >= 0]
             if sum(recorded) > budget:
-                return fail(f"{metric}: {sum(recorded):,.10g}, over the budget of {budget:,.10g}")
+                return fail(f"{metric}: {sum(recorded):,.10g}, over the budget of {budget:,.10g}", cause=metric)
             if len(recorded) < len(parts[metric]):
                 doubt = f"the run has no record of its {metric}"
         return error(doubt) if doubt else PASS

@@ -10,8 +10,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from agent_dlc.checks.base import CannotTell, Narrowing, SkippedLookup
 from agent_dlc.checks.call_patterns import Searched, accompanied, args_fit, means_regex, spoke
+from agent_dlc.checks.clauses import Why, why_false
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments, result
-from agent_dlc.checks.expressions import STEP_NAMES, Expression, expression, step_variables
+from agent_dlc.checks.expressions import STEP_NAMES, Expression, Variables, expression, step_variables
 from agent_dlc.checks.json_schema import JsonSchema, violation
 from agent_dlc.checks.names import is_named, may_be
 from agent_dlc.checks.provenance import is_sourced, unsourced
@@ -183,12 +184,23 @@ class Pattern(Narrowing):
 
     def _holds(self, scene: Scene, index: int, demanded: bool) -> bool:
         """A skipped lookup counts against the agent: the step then fits what is ruled out, and not what is demanded."""
-        given = {name: partial(earlier.latest_result, scene, self, index) for name, earlier in self.given.items()}
         try:
-            return not self.condition or self.condition.holds({**step_variables(scene, index), **given})
+            return not self.condition or self.condition.holds(self._variables(scene, index))
         except SkippedLookup as skipped:
             scene.skipped[index] = str(skipped)
             return not demanded
+
+    def _variables(self, scene: Scene, index: int) -> Variables:
+        given = {name: partial(earlier.latest_result, scene, self, index) for name, earlier in self.given.items()}
+        return {**step_variables(scene, index), **given}
+
+    def why_not(self, scene: Scene, index: int) -> Why:
+        """For a step at which `where` is false."""
+        return why_false(self.where or "", self._variables(scene, index))
+
+    def cause(self, session: Session, index: int) -> str:
+        """The tool of a step that matched, if the pattern names tools. A rule about any tool has one cause."""
+        return session.steps[index].name or "" if self.tool and "*" not in self.tool else ""
 
     def values(self, scene: Scene, index: int, path: str) -> list[Any]:
         """At a path in a matched call's arguments, or under `result.`. In a message, a named group of the regex."""

@@ -165,7 +165,7 @@ class Scorer:
         if fault is None or verdict.status == "na" or (verdict.status == "fail" and verdict.steps):
             return verdict
         if self.axis == "output":
-            return fail(fault)
+            return fail(fault, cause="the run broke off")
         return verdict if verdict.status == "fail" else error(fault)
 
     def _verdict_either_way(self, session: Session, example: Example | None, open_calls: list[int]) -> Verdict:

@@ -39,7 +39,7 @@ class Forbid(Pattern, Stepwise):
         if found.sure:
             how = " while speaking" if self.with_text else " together with another call" if self.parallel else ""
             runs = f" to run {' or '.join(self.shell.program)}" if self.shell and self.shell.program else ""
-            return scene.failure(did(session, found.sure) + runs + how, found.sure)
+            return scene.failure(did(session, found.sure) + runs + how, found.sure, self.cause(session, found.sure[0]))
         return pass_unless_undecidable(found)
 
     def harmless_edits(self, session: Session) -> Edits:
@@ -102,7 +102,7 @@ class Every(Stepwise):
     def score(self, session: Session, example: Example | None) -> Verdict:
         scene = Scene(session, example)
         subjects = self.of.find(scene)
-        offences, why = Matches(uncaptured=subjects.uncaptured), ""
+        offences, first_key = Matches(uncaptured=subjects.uncaptured), ""
         for index in subjects.possible:
             try:
                 key = self._demand.broken_key(scene, index)
@@ -113,29 +113,36 @@ class Every(Stepwise):
                 offences.unsure[index] = subjects.unsure[index]
             elif key:
                 offences.sure.append(index)
-                why = why or self._explain(scene, index, key)
+                first_key = first_key or key
         if offences.sure:
-            return scene.failure(f"{did(session, offences.sure)}, {why}", offences.sure)
+            why, cause = self._explain(scene, offences.sure[0], first_key)
+            return scene.failure(f"{did(session, offences.sure)}, {why}", offences.sure, cause)
         return pass_unless_undecidable(offences, exercised=bool(subjects.sure))
 
     def harmful_edits(self, session: Session, example: Example | None) -> Edits:
         if self.of.written().keys() <= {"tool"} and may_name(self.of, UNRELATED) and not may_name(self.must, UNRELATED):
             yield "added a call of a tool that is not allowed", [*session.steps, UNRELATED]
 
-    def _explain(self, scene: Scene, index: int, key: str) -> str:
+    def _explain(self, scene: Scene, index: int, key: str) -> tuple[str, str]:
+        """The reason and the cause."""
         session = scene.session
+        cause = self.of.cause(session, index)
         match key:
             case "tool":
-                return "which is not among the allowed tools"
+                return "which is not among the allowed tools", session.steps[index].name or ""
             case "sourced":
-                return f"with a value for {' or '.join(self.must.sourced or ())} that no user or earlier result gave"
+                return (
+                    f"with a value for {' or '.join(self.must.sourced or ())} that no user or earlier result gave",
+                    cause,
+                )
             case "schema":
-                return f"where {violation(self.must.schema_ or {}, arguments(session, session.steps[index]))}"
+                return f"where {violation(self.must.schema_ or {}, arguments(session, session.steps[index]))}", cause
             case "where" if index in scene.skipped:
-                return "without the lookup that the rule needs"
+                return "without the lookup that the rule needs", cause
             case "where":
-                return f"where this is false: {' '.join((self.must.where or '').split())}"
-        return f"which does not fit {key!r}"
+                why = self._demand.why_not(scene, index)
+                return f"where {why}", why.clause
+        return f"which does not fit {key!r}", cause
 
 
 class AtMost(Stepwise):
@@ -162,7 +169,7 @@ class AtMost(Stepwise):
         if excess := sorted(index for group in groups.values() for index in group[self.count :]):
             most = max(map(len, groups.values()))
             what = f"{did(session, excess)} {most} times alike" if self.identical else f"{most} calls of {self.of}"
-            return scene.failure(f"{what}, over {self.count}", excess)
+            return scene.failure(f"{what}, over {self.count}", excess, self.of.cause(session, excess[0]))
         if max(map(len, groups.values()), default=0) + len(found.unsure) <= self.count:
             found.unsure.clear()
         return pass_unless_undecidable(found)
@@ -216,7 +223,7 @@ class Before(Stepwise):
         if offences.sure:
             again = ", counting each once" if self.once else ""
             reason = f"{did(session, offences.sure)} before {self.first}{self.first.tie}{again}"
-            return scene.failure(reason, offences.sure)
+            return scene.failure(reason, offences.sure, self.then.cause(session, offences.sure[0]))
         return pass_unless_undecidable(offences, exercised=bool(thens.sure))
 
     def harmless_edits(self, session: Session) -> Edits:

@@ -3,7 +3,7 @@
 from agent_dlc.activities.feedback import Feedback
 from agent_dlc.activities.feedback.queue import FindingDetail, Queue, QueueEntry
 from agent_dlc.activities.feedback.review import Reviewed
-from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, counted
+from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, clipped, counted
 from agent_dlc.render.session import claims_report, places, session_report
 from agent_dlc.store.findings import Kind
 from agent_dlc.store.reviews import Action, Review
@@ -37,7 +37,7 @@ def queue_report(queue: Queue) -> Report:
     waiting = [entry for entry in queue.findings if entry.state == "open"]
     report: Report = [Heading(f"{queue.standard}: {counted(len(waiting), 'open finding')}")]
     if queue.findings:
-        header = ["finding", "tier", "criterion", "intent", "tool", "sessions", "state"]
+        header = ["finding", "tier", "criterion", "intent", "cause", "sessions", "state"]
         report.append(Table(header, [_row(entry) for entry in queue.findings]))
     if queue.leads:
         header = ["finding", "why", "intent", "tool", "sessions", "state"]
@@ -53,7 +53,12 @@ def finding_report(shown: FindingDetail) -> Report:
     report: Report = []
     if finding:
         title = finding.criterion or " ".join(filter(None, [_KINDS[finding.kind], finding.tool]))
-        facts = [finding.tier, f"intent {finding.intent}", counted(finding.sessions, "session"), _state(finding)]
+        facts = [
+            finding.tier,
+            f"intent {', '.join(finding.intents)}",
+            counted(finding.sessions, "session"),
+            _state(finding),
+        ]
         report.append(Heading(f"{finding.id}: {title} ({', '.join(filter(None, facts))})"))
         report += [Text(finding.says)] if finding.says else []
         report.append(Bullets([_told(review) for review in shown.reviews]))
@@ -103,8 +108,8 @@ def _row(entry: QueueEntry) -> list[Text | str]:
         entry.id,
         tier,
         entry.criterion or "-",
-        entry.intent,
-        entry.tool or "-",
+        ", ".join(entry.intents),
+        clipped(entry.cause or "-", 60),
         f"{entry.sessions:,}",
         _state(entry),
     ]

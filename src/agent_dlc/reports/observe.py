@@ -131,7 +131,13 @@ def _alert(alert: Alert, observation: Observation) -> str:
 def _findings(observation: Observation) -> Iterator[Block]:
     if findings := observation.findings:
         rows: list[list[Text | str]] = [
-            [Text(one.id, "strong"), one.criterion or "", one.intent, clipped(one.cause or "", 60), f"{one.sessions:,}"]
+            [
+                Text(one.id, "strong"),
+                one.criterion or "",
+                ", ".join(one.intents),
+                clipped(one.cause or "", 60),
+                f"{one.sessions:,}",
+            ]
             for one in findings[:_FINDINGS]
         ]
         yield Table(["finding", "criterion", "intent", "tool", "sessions"], rows)

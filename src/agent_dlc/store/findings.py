@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -79,7 +80,7 @@ _FAILURES = KINDS[:1]
 
 
 class Cause(msgspec.Struct, frozen=True):
-    """What the sessions of a finding have in common."""
+    """Why a session is in a finding. Failures group by criterion and `named`, and leads by intent and tool."""
 
     criterion: str | None
     intent: str
@@ -87,6 +88,8 @@ class Cause(msgspec.Struct, frozen=True):
     kind: Kind = "failure"
     session: str | None = None
     """For a finding that is about one session."""
+    named: str = ""
+    """The cause that the check named."""
 
 
 class Finding(msgspec.Struct):
@@ -99,11 +102,16 @@ class Finding(msgspec.Struct):
     kind: Kind
     criterion: str | None
     intent: str
+    """That of most of its sessions."""
     cause: str | None
-    """The offending tool, or the tool or move that is new."""
+    """The false clause or the offending tool. Of a lead, the tool or move that is new."""
     opened: datetime
     last_seen: datetime
     sessions: int
+    intents: list[str] = []
+    """Those of its sessions, the most frequent first."""
+    tools: list[str] = []
+    """The first offending tool of each of its sessions, likewise."""
 
 
 class _Under(NamedTuple):
@@ -114,7 +122,15 @@ class _Under(NamedTuple):
     folder: Path
 
 
-_SELECT = "SELECT f.*, (SELECT count(*) FROM finding_sessions m WHERE m.finding = f.id) AS size FROM findings f"
+def _facet(value: str) -> str:
+    return f"""(SELECT list(value ORDER BY n DESC, value) FROM (
+        SELECT {value} AS value, count(*) AS n FROM finding_sessions m WHERE m.finding = f.id GROUP BY 1
+    ) WHERE value IS NOT NULL)"""
+
+
+# A session stored with no intent of its own is in a finding that has just one intent and one tool.
+_SELECT = f"""SELECT f.*, (SELECT count(*) FROM finding_sessions m WHERE m.finding = f.id) AS size,
+    {_facet("coalesce(m.intent, f.intent)")}, {_facet("if(m.intent IS NULL, f.cause, m.tool)")} FROM findings f"""
 
 
 def list_findings(con: Connection, standard: str, kinds: Collection[Kind] = CAUGHT) -> list[Finding]:
@@ -151,7 +167,7 @@ def open_finding(con: Connection, standard: str, session: str) -> Finding:
     under = _Under(standard, observed.standard_version, folder)
     finding = _save(con, under, "reviewer", None, observed.intent, None, key=session)
     if not members(con, finding):
-        append(con, "finding_sessions", [(finding, session, stored_time())])
+        append(con, "finding_sessions", [(finding, session, stored_time(), observed.intent, None)])
     return _finding(con.execute(f"{_SELECT} WHERE id = ?", [finding]).fetchall()[0])
 
 
@@ -163,7 +179,6 @@ def regroup(
     kinds: Collection[Kind] = _FAILURES,
 ) -> set[str]:
     """Replaces these sessions' causes of these kinds. Returns the findings that gained a session."""
-    wanted = _memberships(con, standard, list(causes))
     theirs = f"""{among("session", "sessions")}
         AND finding IN (SELECT id FROM findings WHERE standard = $standard AND {among("kind", "kinds")})"""
     rows = con.execute(
@@ -171,9 +186,9 @@ def regroup(
         {"sessions": listed(sessions), "standard": standard.name, "kinds": listed(kinds)},
     ).fetchall()
     added = {(finding, session): time for finding, session, time in rows}
-    now = stored_time()
-    append(con, "finding_sessions", ((*member, added.get(member, now)) for member in sorted(wanted)))
-    return {finding for finding, _ in wanted - added.keys()}
+    wanted, now = _memberships(con, standard, list(causes), added), stored_time()
+    append(con, "finding_sessions", ((*member, added.get(member, now), *wanted[member]) for member in sorted(wanted)))
+    return {finding for finding, _ in wanted.keys() - added.keys()}
 
 
 def join(con: Connection, standard: Standard, causes: list[tuple[Cause, str]]) -> None:
@@ -182,7 +197,7 @@ def join(con: Connection, standard: Standard, causes: list[tuple[Cause, str]]) -
         query = f"SELECT finding, session FROM finding_sessions WHERE {among('finding', 'findings')}"
         known = con.execute(query, {"findings": listed({finding for finding, _ in wanted})}).fetchall()
         now = stored_time()
-        append(con, "finding_sessions", ((*member, now) for member in sorted(wanted.difference(known))))
+        append(con, "finding_sessions", ((*member, now, *wanted[member]) for member in sorted(wanted.keys() - known)))
 
 
 def save_folder(con: Connection, standard: Standard) -> None:
@@ -190,20 +205,52 @@ def save_folder(con: Connection, standard: Standard) -> None:
     con.execute("UPDATE findings SET folder = $1 WHERE standard = $2 AND folder <> $1", [folder, standard.name])
 
 
-def _memberships(con: Connection, standard: Standard, causes: list[tuple[Cause, str]]) -> set[tuple[str, str]]:
+def _memberships(
+    con: Connection, standard: Standard, causes: list[tuple[Cause, str]], before: Iterable[tuple[str, str]] = ()
+) -> dict[tuple[str, str], tuple[str, str | None]]:
+    """The intent and tool of each finding and session. `before` has the findings that the sessions were in."""
     under = _Under(standard.name, standard.version, standard.folder.resolve())
-    ids = {}
-    for cause in {cause for cause, _ in causes}:
-        key = cause.session or {"criterion": cause.criterion, "intent": cause.intent, "tool": cause.tool}
-        ids[cause] = _save(con, under, cause.kind, cause.criterion, cause.intent, cause.tool, key)
-    return {(ids[cause], session) for cause, session in causes}
+    older = _grouped_by_tool(con, standard.name) if causes else {}
+    stays = {(older[finding].criterion, session): older[finding] for finding, session in before if finding in older}
+    known = set(older.values())
+
+    @cache
+    def finding_of(cause: Cause, old: Cause | None) -> str:
+        # An older finding keeps its sessions, and takes those that no clause tells apart, so that its reviews hold.
+        plain = Cause(cause.criterion, cause.intent, cause.tool)
+        old = old or (plain if plain in known and cause.named in ("", cause.tool) else None)
+        if cause.kind == "failure" and not old:
+            key = {"criterion": cause.criterion, "cause": cause.named}
+            return _save(con, under, cause.kind, cause.criterion, cause.intent, cause.named or None, key)
+        one = old or cause
+        return _save(con, under, one.kind, one.criterion, one.intent, one.tool, one.session or _tool_key(one))
+
+    return {
+        (finding_of(cause, stays.get((cause.criterion, session))), session): (cause.intent, cause.tool)
+        for cause, session in causes
+    }
+
+
+def _grouped_by_tool(con: Connection, standard: str) -> dict[str, Cause]:
+    """The failures that were stored with one finding for each intent and tool, by id."""
+    query = "SELECT id, criterion, intent, cause FROM findings WHERE standard = ? AND kind = 'failure'"
+    found = {finding: Cause(*row) for finding, *row in con.execute(query, [standard]).fetchall()}
+    return {finding: one for finding, one in found.items() if finding == _id(standard, "failure", _tool_key(one))}
+
+
+def _tool_key(cause: Cause) -> dict[str, str | None]:
+    return {"criterion": cause.criterion, "intent": cause.intent, "tool": cause.tool}
+
+
+def _id(standard: str, kind: Kind, key: object) -> str:
+    # The prefix keeps an id such as 1e50 from being read as a number.
+    return "f-" + content_hash([standard, kind, key])[:10]
 
 
 def _save(
     con: Connection, standard: _Under, kind: Kind, criterion: str | None, intent: str, tool: str | None, key: object
 ) -> str:
-    # The prefix keeps an id such as 1e50 from being read as a number.
-    finding = "f-" + content_hash([standard.name, kind, key])[:10]
+    finding = _id(standard.name, kind, key)
     now, folder = stored_time(), str(standard.folder)
     con.execute(
         """INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
@@ -216,6 +263,8 @@ def _save(
 def _finding(row: tuple[Any, ...]) -> Finding:
     finding = Finding(*row)
     finding.folder = Path(finding.folder)
+    finding.intents, finding.tools = finding.intents or [finding.intent], finding.tools or []
+    finding.intent = finding.intents[0]
     finding.opened, finding.last_seen = finding.opened.replace(tzinfo=UTC), finding.last_seen.replace(tzinfo=UTC)
     return finding
 

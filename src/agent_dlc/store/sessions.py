@@ -190,8 +190,8 @@ def save_observed(con: Connection, scorers: Scorers, basis: str, run: datetime, 
             (*key, one.intent, one.standard_version, basis, now, one.session.example, one.settled, *sampling)
         )
         for scorer in scorers.all:
-            *verdict, exercised = verdict_row(one.verdicts[scorer.id])
-            verdicts.append((*key, scorer.id, scorer.version, *verdict, None, now, exercised, scorer.revision))
+            *verdict, exercised, cause = verdict_row(one.verdicts[scorer.id])
+            verdicts.append((*key, scorer.id, scorer.version, *verdict, None, now, exercised, scorer.revision, cause))
     append(con, "observed", observed)
     append(con, "verdicts", verdicts)
 

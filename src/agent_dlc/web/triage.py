@@ -67,7 +67,9 @@ def session_path(session: str) -> str:
 
 
 def choices(entries: list[QueueEntry], field: str) -> dict[str, str]:
-    return {value: value for value in sorted({getattr(entry, field) for entry in entries} - {None})}
+    values = (getattr(entry, field) for entry in entries)
+    found = {one for value in values for one in (value if isinstance(value, list) else [value])}
+    return {value: value for value in sorted(found - {None})}
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Filter:
     state: str = ""
     """By default, the open ones."""
     standard: str = ""
+    tool: str = ""
 
     def of(self, queue: Queue) -> list[QueueEntry]:
         return [entry for entry in (*queue.findings, *queue.leads) if self._matches(entry)]
@@ -105,13 +108,14 @@ class Filter:
         return self != Filter(standard=self.standard)
 
     def _matches(self, entry: QueueEntry) -> bool:
-        named = (entry.id, title(entry), entry.criterion, entry.intent, entry.tool, entry.assignee)
+        named = (entry.id, title(entry), entry.criterion, entry.cause, *entry.intents, *entry.tools, entry.assignee)
         text = " ".join(filter(None, named)).casefold()
         return (
             (self.state or "open") in (ANY_STATE, entry.state)
             and self.tier in ("", entry.tier or LEAD)
             and self.criterion in ("", entry.criterion)
-            and self.intent in ("", entry.intent)
+            and self.intent in ("", *entry.intents)
+            and self.tool in ("", *entry.tools)
             and self.assignee in ("", entry.assignee or NOBODY)
             and all(word in text for word in self.q.casefold().split())
         )

@@ -49,6 +49,11 @@ class QueueEntry(msgspec.Struct):
     deferred_until: datetime | None
     seen: int
     """The number of its last review, or 0. An action that is given it fails if someone else has acted since."""
+    cause: str | None = None
+    """The clause that was false, or the tool where the rule names tools."""
+    intents: list[str] = []
+    tools: list[str] = []
+    """These two are of all its sessions. `intent` and `tool` are the most frequent."""
 
 
 class Queue(msgspec.Struct):
@@ -91,6 +96,7 @@ def list_findings(project: Project, folder: Path, reviewed: bool = False) -> Que
         for review in reviews.all_reviews(con, terms.name):
             history[review.finding].append(review)
         reopened, found = reopened_reviews(con), findings.list_findings(con, terms.name, KINDS)
+        terms = _with_former_criteria(con, terms, found)
     stale = datetime.now(UTC) - _SPOT_CHECKS_WAIT
     entries = [
         _entry(one, terms, state_of(history[one.id], reopened))
@@ -132,6 +138,21 @@ def failures(verdicts: dict[str, Verdict], terms: Terms, only: str | None) -> li
     ]
 
 
+def _with_former_criteria(con: Connection, terms: Terms, found: list[Finding]) -> Terms:
+    """A failure stays one after its criterion is renamed or removed. A renamed one has its current words and tier."""
+    former = {}
+    for one in sorted(found, key=lambda one: one.last_seen):
+        gone = one.criterion and not terms.criterion(one.criterion)
+        if gone and (old := terms_of(con, one.standard_version).criterion(one.criterion or "")):
+            alike = (
+                new
+                for new in terms.criteria
+                if (new.check, new.when, new.intents) == (old.check, old.when, old.intents)
+            )
+            former[old.id] = next(alike, old).model_copy(update={"id": old.id})
+    return terms.model_copy(update={"criteria": (*terms.criteria, *former.values())}) if former else terms
+
+
 def _cases(con: Connection, finding: Finding) -> dict[str, bool]:
     promoted = promotions(con, finding.standard)
     cases = [one.id for one in promoted if one.stands and (one.finding, one.file) == (finding.id, REGRESSION)]
@@ -156,7 +177,7 @@ def _entry(finding: Finding, terms: Terms, state: State) -> QueueEntry:
         says=criterion.says if criterion else None,
         tier=criterion.tier if criterion else None,
         intent=finding.intent,
-        tool=finding.cause,
+        tool=next(iter(finding.tools), None),
         sessions=finding.sessions,
         state=state.name,
         last_seen=finding.last_seen,
@@ -166,6 +187,9 @@ def _entry(finding: Finding, terms: Terms, state: State) -> QueueEntry:
         assignee=state.assignee,
         deferred_until=state.until,
         seen=state.seen,
+        cause=finding.cause,
+        intents=finding.intents,
+        tools=finding.tools,
     )
 
 

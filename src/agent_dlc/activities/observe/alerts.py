@@ -97,15 +97,18 @@ QUIET = timedelta(hours=20)
 
 
 def notices_of(alerts: Sequence[Alert], findings: Sequence[Finding], intents: Collection[str]) -> Iterator[Notice]:
+    told: set[str] = set()
     for alert in (one for one in alerts if one.key is None and not one.watched):
         where = f" in the intent {alert.intent}" if alert.intent in intents else ""
         key = f"{alert.kind}:{alert.criterion}:{alert.intent}"
         if alert.kind == "hard":
-            ids = [one.id for one in findings if (one.criterion, one.intent) == (alert.criterion, alert.intent)]
-            says = f"the hard constraint {alert.criterion} failed{where}"
-            yield from [Notice(one, "hard", "critical", says, one) for one in ids] or [
-                Notice(key, "hard", "critical", says)
-            ]
+            theirs = [one for one in findings if one.criterion == alert.criterion and alert.intent in one.intents]
+            says = f"the hard constraint {alert.criterion} failed"
+            if not theirs:
+                yield Notice(key, "hard", "critical", says + where)
+            for one in (one for one in theirs if one.id not in told):
+                told.add(one.id)
+                yield Notice(one.id, "hard", "critical", says + where * (len(one.intents) == 1), one.id)
         elif alert.kind == "error":
             yield Notice(key, "error", "warning", f"{alert.criterion} could not be checked{where}")
         elif alert.kind == "no_data":

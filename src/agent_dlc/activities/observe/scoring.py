@@ -78,13 +78,13 @@ def ends_badly(scorers: Scorers, session: Session) -> bool:
 
 
 def failures(scored: Iterable[Observed]) -> Iterator[tuple[Cause, str]]:
-    """Each failure with its session. It goes by the first offending call, so that it is in one finding only."""
+    """Each failure with its session. Its cause and tool are of the first offence, so it is in one finding only."""
     for one in scored:
         for criterion, verdict in one.verdicts.items():
             if verdict.status == "fail":
                 offending = (one.session.steps[index] for index in verdict.steps)
                 tool = next((step.name for step in offending if step.kind == "tool"), None)
-                yield Cause(criterion, one.intent, tool), one.session.session
+                yield Cause(criterion, one.intent, tool, named=verdict.cause), one.session.session
 
 
 def triggers(scorers: Scorers, scored: Iterable[Observed]) -> Iterator[Trigger]:
