@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.expressions import LITERAL, Variables, expression
-from agent_dlc.traces.secrets import scrubbed
+from agent_dlc.traces.secrets import credential_spans
 
 _LONGEST_CLAUSE, _LONGEST_ALTERNATIVE, _LONGEST_VALUE, _MOST_VALUES, _MOST_ITEMS = 160, 48, 80, 8, 200
 _PATH = r"[A-Za-z_]\w*\b(?:\.\??\w+\b(?!\()|\[\??(?:\d+|'[^']*'|\"[^\"]*\")\])*"
@@ -91,7 +91,7 @@ def _seen(clause: str, variables: Variables) -> Iterator[str]:
     if (loop := _ALL.fullmatch(clause)) and re.fullmatch(r"\(_*\)", _outermost(loop[2])):
         with suppress(CannotTell, LookupError, TypeError):
             for item in list(_at(loop[1], variables))[:_MOST_ITEMS]:
-                inner = {**variables, loop[3]: partial(lambda value: value, item)}
+                inner: Variables = {**variables, loop[3]: partial(lambda value: value, item)}
                 if _is_false(loop[4], inner):
                     yield from _seen(_false_clause(loop[4], inner)[1], inner)
                     return
@@ -127,7 +127,7 @@ def _described(path: str, value: Any) -> Iterator[str]:
         yield f"{path} is {'null' if value is None else str(value).lower()}"
     elif len(text := str(value)) > _LONGEST_VALUE or not text.isprintable():
         yield f"{path} has {len(text):,} characters"
-    elif scrubbed(labelled := f"{path}={text}") != labelled:
+    elif any(credential_spans(f"{path}={text}")):
         yield f"{path} is a credential"
     else:
         yield f'{path} is "{text}"' if isinstance(value, str) else f"{path} is {text}"

@@ -24,6 +24,7 @@ from agent_dlc.traces import Session
 _COUNTRY = r"[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|\d{3}"
 _DIALLING_PREFIX = re.compile(rf"(?:\+|00)(?:{_COUNTRY})0?|0|1(?=\d{{10}}$)|")
 _SUBSCRIBER_DIGITS = 7
+_SEEN = re.compile(r'(?<= is ")[^"]+(?=")|(?<= is )-?\d+(?:\.\d+)?')
 _WORDS = {"session", "example", "intent", "user", "agent_version", "fault", "text"}
 _CONTENT = {*_WORDS, "outcome", "feedback", "args", "result", "passages"}
 
@@ -62,7 +63,14 @@ class Masker:
 
     def verdict(self, verdict: Verdict) -> Verdict:
         """Call it on a masker that knows the verdict's session."""
-        return structs.replace(verdict, reason=self.text(verdict.reason), details=self._evidence(verdict.details))
+        reason = _SEEN.sub(self._seen, self.text(verdict.reason))
+        return structs.replace(
+            verdict, reason=reason, details=self._evidence(verdict.details), cause=self.text(verdict.cause)
+        )
+
+    def _seen(self, found: re.Match[str]) -> str:
+        """A confidential value that is too short to look for in prose is still known where a reason states it."""
+        return stand_in(self.secret, found[0]) if found[0].strip() in self.values else found[0]
 
     def _evidence(self, value: Any) -> Any:
         """Only its texts can quote a session. Its keys, scores and positions are ours."""

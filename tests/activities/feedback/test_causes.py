@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from agent_dlc.checks.base import fail
 from agent_dlc.checks.clauses import why_false
+from agent_dlc.privacy import Masker
 from tests.builders import criterion, write_standard
 from tests.production import AIRLINE, session, stored, write
 from tests.released.project import configure
@@ -28,6 +30,11 @@ ARGS = {"n": 5, "to": "a && b", "items": [{"n": 1}, {"n": 9}], "long": "x" * 99,
 )
 def test_the_false_clause_and_its_values(source, clause, values):
     assert why_false(source, {"args": lambda: ARGS}) == (clause, values)
+
+
+def test_a_short_confidential_value_is_masked_in_a_reason():
+    reason = str(why_false("args.age > 50", {"args": lambda: {"age": 42}}))
+    assert "42" not in Masker(b"key", values=frozenset({"42"})).verdict(fail(reason)).reason
 
 
 def test_the_real_airline_runs_group_by_cause(dlc, data):
