@@ -35,7 +35,7 @@ def test_failures_become_findings_and_alerts_once(night):
     assert findings() == {
         ("lookup-first", "cancel", CANCEL): ["b", "c"],
         ("lookup-first", "unknown", "book_reservation"): ["d"],
-        ("short-path", "cancel", LOOKUP): ["e"],
+        ("short-path", "cancel", None): ["e"],
     }
     before = stored("FROM verdicts"), stored("FROM findings")
     again = night(records)
