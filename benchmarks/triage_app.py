@@ -14,6 +14,9 @@ from pathlib import Path
 
 import httpx
 
+from agent_dlc.runtime.project import Project
+from agent_dlc.store.search import SessionFilter, find_sessions
+
 STORED, NIGHT, NIGHTS, ROUNDS = 1_000_000, 60_000, 40, 20
 DLC = str(Path(sys.executable).with_name("dlc"))
 STANDARD = {
@@ -69,6 +72,7 @@ def measure(client: httpx.Client, folder: str) -> None:
     finding = dlc("triage", "list", ".", folder=folder)["findings"][0]["id"]
     pages = {"overview": "/", "queue": "/queue", "finding": f"/findings/{finding}", "session": "/sessions/past-7"}
     pages |= {name: f"/{name}" for name in ("evaluations", "releases", "standard")}
+    pages |= {"sessions": "/sessions", "search": "/sessions?search=past-77777"}
     notes = []
 
     def review() -> None:
@@ -88,6 +92,33 @@ def measure(client: httpx.Client, folder: str) -> None:
         browse(client, pages, lambda _: night.poll() is None and time.monotonic() - began < 600, review)
     kept = {one["words"] for one in dlc("triage", "show", finding, folder=folder)["reviews"]}
     print(f"  {len(kept & set(notes))} of {len(notes)} reviews were kept")
+
+
+def search(count: int = 100_000) -> None:
+    """On a store that is filled directly, with sessions of about 2 kB."""
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = Project.open(Path(folder, ".dlc")).workspace
+        with workspace.write() as con:
+            con.execute(
+                """INSERT INTO sessions BY NAME SELECT 's-' || n AS session, 1 AS revision, '' AS fingerprint,
+                    false AS assembled, TIMESTAMP '2026-01-01' + to_minutes(n) AS stored, 'u-' || n AS user_id,
+                    to_json({session: 's-' || n, "user": 'u-' || n, steps: [
+                        {kind: ['user', 'assistant'][i % 2 + 1], text: repeat('Order ' || md5(n || '.' || i) || ' ', 4)}
+                        FOR i IN range(10)]}) AS record
+                FROM range(?) AS numbers(n)""",
+                [count],
+            )
+            con.execute(
+                """INSERT INTO observed BY NAME SELECT 'bench' AS standard, session, revision, 'buy' AS intent,
+                    '' AS standard_version, '' AS basis, stored AS scored, true AS settled, 0 AS draw,
+                    false AS awaits_judges FROM sessions"""
+            )
+        print(f"Search, with {count:,} sessions")
+        for text in ("", "s-77777", "u-4242", "ORDER", "kind", "assistant", "nowhere", "привет"):
+            began = time.monotonic()
+            with workspace.read() as con:
+                found = find_sessions(con, "bench", SessionFilter(search=text), 50)
+            print(f"  {text!r:12} {len(found.sessions):3} found in {time.monotonic() - began:.2f} s")
 
 
 def main() -> None:
@@ -113,4 +144,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    search()
+    if sys.argv[1:] != ["search"]:
+        main()

@@ -1,6 +1,7 @@
 """A session's steps with the offending ones marked, and an answer's claims beside their sources."""
 
 from collections.abc import Collection, Mapping
+from itertools import groupby
 from typing import Any
 
 from agent_dlc.checks.values import as_text
@@ -12,6 +13,7 @@ _CLAIM_ROWS, _WIDTH = 20, 200
 MARK = "✗"
 _ROWS, _AROUND, _ENDS = 60, 2, 5
 _SPEECH_WIDTH, _DATA_WIDTH = 600, 200
+_UNFOLDED, _SHORTEST_FOLD = 20, 3
 
 
 def claims_report(details: Mapping[str, Any] | None) -> Report:
@@ -66,6 +68,17 @@ def places(session: Session, steps: Collection[int]) -> str:
     named = [f"turn {session.turn_of(index)}, step {index}" for index in sorted(steps)[:3]]
     more = [f"{len(steps) - len(named):,} more"] if len(steps) > len(named) else []
     return f" ({'; '.join(named + more)})" if named else ""
+
+
+def stretches(count: int, marked: Collection[int]) -> list[tuple[bool, list[int]]]:
+    """For a page: all the steps in stretches, and whether each is open. A long session folds away from its marks."""
+    if count <= _UNFOLDED:
+        return [(True, list(range(count)))]
+    ends = 1 if marked else _UNFOLDED // 2
+    near = {index + offset for index in marked for offset in range(-_AROUND - 1, _AROUND + 1)}
+    near |= {*range(ends), *range(count - ends, count)}
+    groups = [(is_near, list(indexes)) for is_near, indexes in groupby(range(count), near.__contains__)]
+    return [(is_near or len(indexes) < _SHORTEST_FOLD, indexes) for is_near, indexes in groups]
 
 
 def _shown(count: int, marked: set[int]) -> list[int]:

@@ -155,8 +155,12 @@ _GOLDEN: dict[str, Callable[[Path], list[Document]]] = {
 }
 
 
+def golden_files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if path.name.lower() in _GOLDEN]
+
+
 def golden_entries(folder: Path) -> list[Document]:
-    files = [path for path in sorted(folder.iterdir()) if path.name.lower() in _GOLDEN]
+    files = golden_files(folder)
     if len(files) > 1:
         raise InputError(f"{folder} has two golden sets, {files[0].name} and {files[1].name}; keep one")
     if not files and (workbook := next(folder.glob("golden.xls*"), None)):

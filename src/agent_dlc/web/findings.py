@@ -25,10 +25,12 @@ from agent_dlc.activities.feedback.ticket_content import Draft
 from agent_dlc.checks.leak import Leak
 from agent_dlc.errors import InputError
 from agent_dlc.store.reviews import Review
-from agent_dlc.store.tombstones import PRUNED
+from agent_dlc.store.search import SessionFilter, SessionRow, find_sessions, position_in
 from agent_dlc.web import triage
 from agent_dlc.web.triage import Filter, Filtered, receipt, undoable
 from agent_dlc.web.visit import Visit, Visitor
+
+_PAGE = 10
 
 router = APIRouter()
 
@@ -85,11 +87,18 @@ class FormResult:
 
 
 @router.get("/findings/{name}")
-def finding(visit: Visit, wanted: Filtered, name: str, done: str = "", compare: bool = False) -> Response:
+def finding(
+    visit: Visit, wanted: Filtered, name: str, *, done: str = "", compare: bool = False, session: str = ""
+) -> Response:
     with visit.project.workspace.held():
         shown = show(visit.project, name)
         if shown.finding is None:
             return RedirectResponse(triage.session_path(name), 303)
+        if session:
+            studied = study(visit.project, session, shown.standard)
+            if shown.finding.id not in studied.findings:
+                return RedirectResponse(wanted.within(visit, shown.standard).url(triage.session_path(session)), 303)
+            shown.session = studied.observed.session
         return finding_page(visit, wanted, shown, FormResult(done=done), compare=compare)
 
 
@@ -124,7 +133,7 @@ def finding_page(
         entry=entry,
         reply=reply,
         seen=entry.seen if reply.seen is None else reply.seen,
-        others=[one for one in shown.others if not one.startswith(PRUNED)],
+        members=_members(visit, shown.standard, entry.id, shown.session.session if shown.session else ""),
         place=(listed.index(entry.id) + 1, len(listed)) if entry.id in listed else None,
         following=wanted.after(queue, entry.id),
         preceding=wanted.after(queue, entry.id, -1),
@@ -132,6 +141,30 @@ def finding_page(
         undoable=undoable(shown.reviews, visit.who),
         **(_evidence(visit, studied, entry.criterion, compare) if studied else {"observed": None, "faults": []}),
     )
+
+
+class Members(NamedTuple):
+    """The page of a finding's sessions that has the one shown. They are ordered newest first."""
+
+    rows: list[SessionRow]
+    at: int
+    total: int
+    newer: SessionRow | None
+    older: SessionRow | None
+    newer_page: SessionRow | None
+    older_page: SessionRow | None
+
+
+def _members(visit: Visitor, standard: str, finding: str, session: str) -> Members:
+    with visit.project.workspace.read() as con:
+        place, total = position_in(con, standard, finding, session)
+        at = place or 0
+        first = at - at % _PAGE
+        start = max(0, first - 1)
+        found = find_sessions(con, standard, SessionFilter(finding=finding), _PAGE + 2, start).sessions
+    rows = dict(enumerate(found, start))
+    page = found[first - start :][:_PAGE]
+    return Members(page, at, total, rows.get(at - 1), rows.get(at + 1), rows.get(first - 1), rows.get(first + _PAGE))
 
 
 def entry_of(shown: FindingDetail) -> QueueEntry:

@@ -1,11 +1,13 @@
-"""The Sessions page, which finds any production session."""
+"""The Sessions page, which finds any production session, and the forms that make a case of one."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Form, Query
 from fastapi.responses import Response
 
+from agent_dlc.activities.feedback.cases import add_audit_case, add_golden_example
+from agent_dlc.activities.feedback.queue import study
 from agent_dlc.errors import InputError
 from agent_dlc.store.search import SessionFilter, SessionList, filter_choices, find_sessions
 from agent_dlc.web import triage
@@ -39,3 +41,28 @@ def sessions(visit: Visit, page: Annotated[int, Query(ge=1, le=1_000_000)] = 1) 
         first=(page - 1) * PAGE + 1,
         query=urlencode({name: value for name, value in (asked | {"standard": standard}).items() if value}),
     )
+
+
+@router.post("/cases")
+def add_case(
+    visit: Visit,
+    session: Annotated[str, Form()],
+    kind: Annotated[Literal["golden", "pass", "fail"], Form()],
+    revision: Annotated[int, Form()],
+    criterion: Annotated[str, Form()] = "",
+) -> Response:
+    """`kind` is golden, or the verdict that an audit case expects."""
+    if visit.standard is None or visit.folder is None:
+        raise InputError("this workspace has no standard")
+    observed, status = study(visit.project, session, visit.standard).observed, 200
+    try:
+        if observed.revision != revision:
+            raise InputError("the session changed while you had it open; read it again")
+        if kind == "golden":
+            said = add_golden_example(visit.project, visit.folder, observed)
+        else:
+            said = add_audit_case(visit.project, visit.folder, observed, criterion, kind, visit.who)
+    except InputError as error:
+        said, status = f"Nothing was added: {error}.", 400
+    back = triage.Filter(standard=visit.standard).url(triage.session_path(session))
+    return visit.page("triage/case.html", status, said=said, added=status == 200, back=back)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,10 +14,11 @@ import msgspec
 from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 
-from agent_dlc.checks.values import parsed
+from agent_dlc.checks.values import as_text
 from agent_dlc.config import CONFIG
 from agent_dlc.errors import InputError
 from agent_dlc.render.blocks import cell, clipped, counted, printable
+from agent_dlc.render.session import stretches
 from agent_dlc.reports.evaluation import percent, span
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Criterion, Terms
@@ -24,14 +26,18 @@ from agent_dlc.store.retention import GONE
 from agent_dlc.store.views import open_alert_counts
 from agent_dlc.web.folders import Loaded, load_or_stored, project_standards
 
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+
 
 def pretty(value: Any) -> str:
     """Arguments or a result, formatted for display."""
-    data = parsed(value)
-    if isinstance(data, str):
-        return printable(data)
-    compact = msgspec.json.encode(data)
-    return printable(msgspec.json.format(compact, indent=0 if len(compact) <= 80 else 2).decode())
+    text = as_text(value)
+    if text.lstrip().startswith(("{", "[")):
+        # Only the spacing and the escapes in strings change. Decoding it all would turn 19.90 into 19.9.
+        with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+            spaced = msgspec.json.format(text, indent=0 if len(text) <= 80 else 2)
+            text = _STRING.sub(lambda found: msgspec.json.encode(msgspec.json.decode(found[0])).decode(), spaced)
+    return printable(text)
 
 
 def ago(time: datetime) -> str:
@@ -55,7 +61,9 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals |= {"PRUNED": GONE, "criteria_in": criteria_in}
-TEMPLATES.filters |= {fn.__name__: fn for fn in (ago, cell, clipped, counted, percent, pretty, printable, span)}
+TEMPLATES.filters |= {
+    fn.__name__: fn for fn in (ago, cell, clipped, counted, percent, pretty, printable, span, stretches)
+}
 
 
 @dataclass
