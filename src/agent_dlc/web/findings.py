@@ -1,7 +1,6 @@
 """The pages of a finding and of a production session."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,8 +15,8 @@ from agent_dlc.activities.feedback.queue import (
     QueueEntry,
     Study,
     failures,
-    list_findings,
     passing_run,
+    queue_under,
     show,
     study,
 )
@@ -176,10 +175,8 @@ def entry_of(shown: FindingDetail) -> QueueEntry:
 def queue_of(visit: Visitor, standard: str) -> Queue:
     if standard not in visit.standards:
         raise InputError(f"that belongs to the standard {standard}, which this app was not started for")
-    # A finding can be decided while its standard's file is half edited. The queue page shows that error.
-    with suppress(InputError):
-        return list_findings(visit.project, visit.standards[standard], reviewed=True)
-    return Queue(standard, [])
+    visit.standard = standard
+    return queue_under(visit.project, visit.terms(standard), reviewed=True)
 
 
 def _evidence(visit: Visitor, studied: Study, criterion: str | None, compare: bool) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 
 from agent_dlc.activities.feedback import Feedback, feedback
-from agent_dlc.activities.feedback.queue import Queue, list_findings
+from agent_dlc.activities.feedback.queue import Queue, queue_under
 from agent_dlc.errors import InputError
 from agent_dlc.web import triage
 from agent_dlc.web.triage import Filter, Filtered, receipt
@@ -31,7 +31,7 @@ def run_feedback(visit: Visit, wanted: Filtered) -> Response:
 
 
 def _page(visit: Visitor, wanted: Filter, page: int = 1, done: str = "", fed: Feedback | None = None) -> Response:
-    whole = list_findings(visit.project, visit.folder, reviewed=True) if visit.folder else Queue("", [])
+    whole = queue_under(visit.project, visit.terms(visit.standard), reviewed=True) if visit.standard else Queue("", [])
     entries = wanted.of(whole)
     pages = max(1, ceil(len(entries) / PAGE))
     page = min(max(page, 1), pages)

@@ -70,9 +70,8 @@ def _example_changes(current: Standard, evaluated: Sequence[Evaluation]) -> tupl
         name: "regression case" if name in one.cases else "golden example" for one in evaluated for name in one.examples
     }
     removed = [f"the {kind} {name} was removed" for name, kind in kinds.items() if name not in current.examples]
-    if not evaluated:
+    if (first := next((one.examples for one in evaluated if not one.filtered), None)) is None:
         return removed, []
-    first = evaluated[0].examples
     return removed, [
         f"the example {name} was {'edited' if name in first else 'added'}"
         for name, example in current.examples.items()

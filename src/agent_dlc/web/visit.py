@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 import jinja2
 import msgspec
@@ -118,6 +119,16 @@ class Visitor:
         if loaded.problem:
             self.problems.add(loaded.problem)
         return loaded
+
+    def terms(self, standard: str) -> Terms:
+        return self.load(standard).scorers.standard.terms
+
+    def link(self, path: str) -> str:
+        """To another page of the standard that this one shows."""
+        with suppress(InputError):  # The page that refuses an unknown standard has links too.
+            if len(self.standards) > 1:
+                return f"{path}?{urlencode({'standard': self.standard})}"
+        return path
 
     def command(self, name: str, *options: str) -> str:
         """A command on this standard, to be run in the folder where the app was started."""

@@ -90,7 +90,10 @@ class FindingDetail(msgspec.Struct):
 
 def list_findings(project: Project, folder: Path, reviewed: bool = False) -> Queue:
     """The open findings, by tier and then by volume. With `reviewed`, the others follow."""
-    terms = load_standard(folder).terms
+    return queue_under(project, load_standard(folder).terms, reviewed)
+
+
+def queue_under(project: Project, terms: Terms, reviewed: bool = False) -> Queue:
     with project.workspace.read() as con:
         history: defaultdict[str, list[Review]] = defaultdict(list)
         for review in reviews.all_reviews(con, terms.name):

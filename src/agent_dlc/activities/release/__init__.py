@@ -10,6 +10,7 @@
 - publishing: moves a release through the object store to a host
 """
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -173,10 +174,11 @@ def _attempts(
 
 
 def _not_promoted(con: Connection, standard: Standard) -> Iterator[str]:
+    folder = shlex.quote(str(standard.folder))
     promoted = {one.review for one in promotions(con, standard.name)}
     for review in active_reviews(con, standard.name):
         if review.action == "confirm" and review.number not in promoted:
-            yield f"the confirmed finding {review.finding} is not a regression case yet: run `dlc feedback`"
+            yield f"the confirmed finding {review.finding} is not a regression case yet: run `dlc feedback {folder}`"
 
 
 def _not_tested(scorers: Scorers, terms: Terms, grid: Grid) -> NotTested:
