@@ -18,7 +18,7 @@ from agent_dlc.errors import InputError
 log = logging.getLogger(__name__)
 
 if TYPE_CHECKING:
-    from agent_dlc.activities.feedback.review import Reviewed
+    from agent_dlc.activities.feedback.review import Reviewed, Shown
 
 triage_app = typer.Typer(name="triage", help="Review what Observe found.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -26,6 +26,12 @@ Finding = Annotated[str, typer.Argument(metavar="FINDING", callback=utf8, help="
 FindingOrSession = Annotated[
     str,
     typer.Argument(metavar="FINDING", callback=utf8, help="A finding's id or its start, or a production session's id."),
+]
+Findings = Annotated[list[str], typer.Argument(metavar="FINDING...", help="One or more ids, or their starts.")]
+OneSession = Annotated[str | None, typer.Option("--session", metavar="ID", help="This session of the finding alone.")]
+Revision = Annotated[
+    int | None,
+    typer.Option("--revision", metavar="N", help="The session's `revision` when you read it. Refuses if it changed."),
 ]
 Seen = Annotated[
     int | None,
@@ -52,34 +58,45 @@ def list_findings(
 
 @triage_app.command()
 def show(
-    finding: FindingOrSession, workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False
+    finding: FindingOrSession,
+    session: OneSession = None,
+    workspace: WorkspaceFolder = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
 ) -> None:
     """Show the criterion, and a session with its offending steps."""
     from agent_dlc.activities.feedback.queue import show
     from agent_dlc.reports.feedback import finding_report
     from agent_dlc.runtime.project import Project
 
-    shown = show(Project.open(workspace, config), finding)
+    shown = show(Project.open(workspace, config), finding, session)
+    if session is not None and not (shown.session and shown.session.session == session):
+        raise InputError(f"the session {session!r} is not in {finding}")
     finish(shown, finding_report(shown), as_json)
 
 
 @triage_app.command()
 def confirm(
-    finding: Finding,
+    findings: Findings,
     by: By,
     expected: Annotated[
-        str, typer.Option("--expected", metavar="TEXT", callback=utf8, help="What it should have result.")
+        str, typer.Option("--expected", metavar="TEXT", callback=utf8, help="What it should have done.")
     ] = "",
+    session: OneSession = None,
+    revision: Revision = None,
     seen: Seen = None,
     workspace: WorkspaceFolder = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
     """The agent failed: make it a regression case."""
-    from agent_dlc.activities.feedback.review import confirm
+    from agent_dlc.activities.feedback.review import act
     from agent_dlc.runtime.project import Project
 
-    _finish(confirm(Project.open(workspace, config), finding, by, expected, seen=seen), as_json)
+    _finish(
+        act(Project.open(workspace, config), "confirm", _shown(findings, seen, session, revision), by, expected),
+        as_json,
+    )
 
 
 @triage_app.command()
@@ -87,6 +104,8 @@ def missing(
     finding: FindingOrSession,
     by: By,
     says: Annotated[str, typer.Option("--says", metavar="TEXT", callback=utf8, help="The requirement, in your words.")],
+    session: OneSession = None,
+    revision: Revision = None,
     seen: Seen = None,
     workspace: WorkspaceFolder = None,
     config: ConfigFile = None,
@@ -96,14 +115,20 @@ def missing(
     from agent_dlc.activities.feedback.review import missing
     from agent_dlc.runtime.project import Project
 
-    _finish(missing(Project.open(workspace, config), finding, by, says, seen=seen), as_json)
+    _finish(
+        [missing(Project.open(workspace, config), finding, by, says, seen=seen, session=session, revision=revision)],
+        as_json,
+    )
 
 
 @triage_app.command()
 def dismiss(
-    finding: Finding,
+    findings: Findings,
     by: By,
     why: Annotated[str, typer.Option("--why", metavar="TEXT", callback=utf8, help="What the scorer got wrong.")],
+    session: OneSession = None,
+    revision: Revision = None,
+    every: Annotated[bool, typer.Option("--all", help="Every session of each finding.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     seen: Seen = None,
     workspace: WorkspaceFolder = None,
@@ -112,21 +137,33 @@ def dismiss(
 ) -> None:
     """The scorer was wrong: make it an audit case, which holds up releases until the scorer is fixed."""
     from agent_dlc.activities.feedback.queue import show
-    from agent_dlc.activities.feedback.review import dismiss
+    from agent_dlc.activities.feedback.review import act
     from agent_dlc.runtime.project import Project
 
     project = Project.open(workspace, config)
-    if consequence := show(project, finding).dismissal:
-        log.warning("%s", consequence)
-        at_a_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        if at_a_terminal and not (yes or as_json or typer.confirm("Dismiss it?", err=True)):
-            raise InputError("not dismissed")
-    _finish(dismiss(project, finding, by, why, seen=seen), as_json)
+    shown = _shown(findings, seen, session, revision)
+    if every and session is not None:
+        raise InputError("give --session or --all, not both")
+    if len(shown) > 1 and not every:
+        raise InputError("to dismiss several findings, with every session of each, add --all")
+    for index, one in enumerate(shown):
+        detail = show(project, one.finding, session)
+        if not (detail.finding and detail.dismissal):
+            continue
+        log.warning("%s", detail.dismissal)
+        count = detail.finding.sessions if session is None else 1
+        question = f"Dismiss all {count} sessions of {detail.finding.id}?" if count > 1 else "Dismiss it?"
+        asks = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty() and not (yes or as_json)
+        if asks and not typer.confirm(question, err=True):
+            raise InputError("not dismissed; --session ID dismisses one session alone")
+        if session is None and (every or asks):
+            shown[index] = one._replace(sessions=count)
+    _finish(act(project, "dismiss", shown, by, why), as_json)
 
 
 @triage_app.command()
 def fine(
-    finding: Finding,
+    findings: Findings,
     by: By,
     seen: Seen = None,
     workspace: WorkspaceFolder = None,
@@ -134,15 +171,15 @@ def fine(
     as_json: AsJson = False,
 ) -> None:
     """Nothing is wrong with a session that no criterion failed."""
-    from agent_dlc.activities.feedback.review import fine
+    from agent_dlc.activities.feedback.review import act
     from agent_dlc.runtime.project import Project
 
-    _finish(fine(Project.open(workspace, config), finding, by, seen=seen), as_json)
+    _finish(act(Project.open(workspace, config), "fine", _shown(findings, seen), by), as_json)
 
 
 @triage_app.command()
 def defer(
-    finding: Finding,
+    findings: Findings,
     by: By,
     days: Annotated[int, typer.Option("--days", metavar="N", help="For how long.")] = 7,
     seen: Seen = None,
@@ -151,15 +188,15 @@ def defer(
     as_json: AsJson = False,
 ) -> None:
     """Take a finding out of the queue for a while."""
-    from agent_dlc.activities.feedback.review import defer
+    from agent_dlc.activities.feedback.review import act
     from agent_dlc.runtime.project import Project
 
-    _finish(defer(Project.open(workspace, config), finding, by, days, seen=seen), as_json)
+    _finish(act(Project.open(workspace, config), "defer", _shown(findings, seen), by, days=days), as_json)
 
 
 @triage_app.command()
 def assign(
-    finding: Finding,
+    findings: Findings,
     by: By,
     to: Annotated[str, typer.Option("--to", metavar="NAME", callback=utf8, help="Empty for nobody.")],
     seen: Seen = None,
@@ -168,10 +205,10 @@ def assign(
     as_json: AsJson = False,
 ) -> None:
     """Give a finding to someone."""
-    from agent_dlc.activities.feedback.review import assign
+    from agent_dlc.activities.feedback.review import act
     from agent_dlc.runtime.project import Project
 
-    _finish(assign(Project.open(workspace, config), finding, by, to, seen=seen), as_json)
+    _finish(act(Project.open(workspace, config), "assign", _shown(findings, seen), by, to), as_json)
 
 
 @triage_app.command()
@@ -188,7 +225,7 @@ def note(
     from agent_dlc.activities.feedback.review import note
     from agent_dlc.runtime.project import Project
 
-    _finish(note(Project.open(workspace, config), finding, by, text, seen=seen), as_json)
+    _finish([note(Project.open(workspace, config), finding, by, text, seen=seen)], as_json)
 
 
 @triage_app.command()
@@ -204,15 +241,26 @@ def undo(
     from agent_dlc.activities.feedback.review import undo
     from agent_dlc.runtime.project import Project
 
-    _finish(undo(Project.open(workspace, config), finding, by, seen=seen), as_json)
+    _finish([undo(Project.open(workspace, config), finding, by, seen=seen)], as_json)
 
 
-def _finish(reviewed: "Reviewed", as_json: bool) -> None:
+def _shown(
+    findings: list[str], seen: int | None, session: str | None = None, revision: int | None = None
+) -> list["Shown"]:
+    from agent_dlc.activities.feedback.review import Shown
+
+    if len(findings) > 1 and (seen, session, revision) != (None, None, None):
+        raise InputError("--seen, --session and --revision are for one finding")
+    return [Shown(utf8(one), seen, session and utf8(session), revision) for one in dict.fromkeys(findings)]
+
+
+def _finish(reviewed: list["Reviewed"], as_json: bool) -> None:
     from agent_dlc.reports.feedback import review_report
 
-    for warning in reviewed.warnings:
+    for warning in (warning for one in reviewed for warning in one.warnings):
         log.warning("%s", warning)
-    finish(reviewed, review_report(reviewed), as_json)
+    report = [block for one in reviewed for block in review_report(one)]
+    finish(reviewed[0] if len(reviewed) == 1 else {"reviews": reviewed}, report, as_json)
 
 
 def feedback(

@@ -21,7 +21,7 @@ _DID: dict[Action, str] = {
 _NEXT: dict[Action, str] = {
     "confirm": "`dlc feedback` on the standard {} makes it a regression case.",
     "missing": "`dlc feedback` on the standard {} opens its ticket.",
-    "dismiss": "It has left the queue of the standard {}. `dlc triage undo` takes this back.",
+    "dismiss": "`dlc feedback` on the standard {} tests the scorer on it. `dlc triage undo` takes this back.",
 }
 _KINDS: dict[Kind, str] = {
     "reviewer": "opened by a reviewer",
@@ -62,6 +62,7 @@ def finding_report(shown: FindingDetail) -> Report:
         report.append(Heading(f"{finding.id}: {title} ({', '.join(filter(None, facts))})"))
         report += [Text(finding.says)] if finding.says else []
         report.append(Bullets([_told(review) for review in shown.reviews]))
+        report.append(Bullets([f"Ticket {one.location or one.id}: {one.state}" for one in shown.tickets]))
         never = (case for case, failed in shown.cases.items() if not failed)
         report += [Text(f"Its case {case} has never failed on replay.", "unsure") for case in never]
     if session is None:
@@ -88,12 +89,21 @@ def review_report(reviewed: Reviewed) -> Report:
     line = f"{reviewed.finding}: {_told(reviewed.review)}"
     if not reviewed.recorded:
         return [Text(line), Text("That was recorded already, so nothing changed.", "quiet")]
-    after = _NEXT.get(reviewed.review.action, f"Its state: {reviewed.state}.")
-    return [Text(line, "good"), Text(after.format(reviewed.standard), "quiet")]
+    session, after = reviewed.review.session, _NEXT.get(reviewed.review.action, "").format(reviewed.standard)
+    about = (
+        f"all {reviewed.covers} sessions, with {session} as example"
+        if reviewed.covers > 1
+        else f"the session {session}"
+    )
+    said = f"This is about {about}. " * bool(reviewed.covers) + f"The finding's state: {reviewed.state}."
+    return [Text(line, "good"), Text(said), *([Text(after, "quiet")] if after else [])]
 
 
 def _told(review: Review) -> str:
-    return f"{review.by} {_DID[review.action]} on {review.at:%Y-%m-%d}" + (f": {review.words}" if review.words else "")
+    which = f" (session {review.session})" if review.alone else ""
+    return f"{review.by} {_DID[review.action]}{which} on {review.at:%Y-%m-%d}" + (
+        f": {review.words}" if review.words else ""
+    )
 
 
 def _state(entry: QueueEntry) -> str:

@@ -12,7 +12,7 @@ from agent_dlc.config.observe import Privacy
 from agent_dlc.privacy import Confidential, Masker
 from agent_dlc.standard import load_standard
 from agent_dlc.store import Workspace
-from agent_dlc.store.reviews import masking_secret, promoted_cases
+from agent_dlc.store.reviews import masking_secret, promoted_cases, withdrawn
 
 JUDGE_CACHE = "judged"
 """The workspace's folder of judges' replies."""
@@ -40,6 +40,7 @@ class Project:
         standard = load_standard(folder)
         if self.workspace.database.exists():
             with self.workspace.read() as con:
+                standard = standard.without(one.id for one in withdrawn(con, standard.name))
                 standard = standard.with_cases(promoted_cases(con, standard.name))
         return Scorers.of(standard, self.judges(fresh=fresh))
 

@@ -27,6 +27,8 @@ class Standard:
     terms: Terms
     golden: tuple[Example, ...]
     regression: tuple[Example, ...]
+    withdrawn: frozenset[str] = frozenset()
+    """The ids of cases and labels that may still be in the folder, though their review was taken back."""
 
     @property
     def name(self) -> str:
@@ -48,6 +50,10 @@ class Standard:
     @cached_property
     def test_set_version(self) -> str:
         return examples_version(self.examples.values())
+
+    def without(self, withdrawn: Iterable[str]) -> "Standard":
+        ids = frozenset(withdrawn)
+        return replace(self, regression=tuple(case for case in self.regression if case.id not in ids), withdrawn=ids)
 
     def with_cases(self, cases: Iterable[Example]) -> "Standard":
         """With the regression cases that the folder lacks, and the further criteria that its own came from."""

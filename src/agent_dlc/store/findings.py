@@ -18,6 +18,7 @@ from agent_dlc.store.workspace import Connection, among, append, listed, stored_
 _DECIDED = f"""SELECT * FROM (
         SELECT f.id, f.criterion, r.action, r.number, r.created
         FROM standing_reviews r JOIN findings f ON f.id = r.finding WHERE {among("f.id", "findings")}
+        AND (r.action = 'confirm' OR NOT r.alone)
         QUALIFY r.number = max(r.number) OVER (PARTITION BY f.id)
     ) WHERE number NOT IN (SELECT review FROM reopenings)"""
 

@@ -4,18 +4,18 @@ import secrets
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from agent_dlc.standard import Example
 from agent_dlc.standard.examples import REGRESSION, also_from
 from agent_dlc.store.workspace import Connection, among, listed, stored_time
-from agent_dlc.traces.session import AGENT_FAULTS
+from agent_dlc.traces.session import AGENT_FAULTS, Session
 
 Action = Literal["confirm", "missing", "dismiss", "fine", "defer", "assign", "note", "undo"]
 
-_COLUMNS = "finding, action, reviewer, words, session, created, number, until, undoes"
+_COLUMNS = "finding, action, reviewer, words, session, created, number, until, undoes, revision, alone"
 
 
 class Review(msgspec.Struct):
@@ -25,26 +25,32 @@ class Review(msgspec.Struct):
     words: str
     """The expected behavior, missing requirement, reason for a dismissal, assignee, note, or the action undone."""
     session: str | None
-    """The example that the reviewer was shown."""
+    """The session that was decided on. For a note, the session that it puts in the queue."""
     at: datetime
     number: int = 0
     """Counts up through the workspace."""
     until: datetime | None = None
     undoes: int | None = None
+    revision: int | None = None
+    """Of the session, as the reviewer saw it."""
+    alone: bool = False
+    """It says nothing of the finding's other sessions."""
 
 
 def add_review(con: Connection, review: Review) -> int:
     """Returns the review's number."""
     times = [stored_time(review.at), review.until and stored_time(review.until)]
+    values = [review.finding, review.action, review.by, review.words, review.session, *times]
     rows = con.execute(
-        "INSERT INTO reviews SELECT coalesce(max(number), 0) + 1, ?, ?, ?, ?, ?, ?, ?, ? FROM reviews RETURNING number",
-        [review.finding, review.action, review.by, review.words, review.session, *times, review.undoes],
+        """INSERT INTO reviews SELECT coalesce(max(number), 0) + 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
+        FROM reviews RETURNING number""",
+        [*values, review.undoes, review.revision, review.alone],
     ).fetchall()
     return int(rows[0][0])
 
 
 def active_reviews(con: Connection, standard: str) -> list[Review]:
-    """The decisions that were neither undone nor withdrawn by a dismissal, oldest first."""
+    """The decisions that were neither undone nor overruled, oldest first."""
     return _under(con, "standing_reviews", standard)
 
 
@@ -56,6 +62,28 @@ def reviews_of(con: Connection, finding: str) -> list[Review]:
     """All of them, oldest first."""
     query = f"SELECT {_COLUMNS} FROM reviews WHERE finding = ? ORDER BY number"
     return [_review(row) for row in con.execute(query, [finding]).fetchall()]
+
+
+class Member(NamedTuple):
+    revision: int
+    changed: datetime
+    """When it joined the finding, or was last revised."""
+
+
+def members_of(con: Connection, finding: str) -> dict[str, Member]:
+    """By session, in the order in which they joined."""
+    query = """SELECT session, revision, greatest(added, stored) FROM finding_sessions m
+        JOIN findings f ON f.id = m.finding JOIN observed USING (standard, session)
+        JOIN sessions USING (session, revision) WHERE m.finding = ? ORDER BY added, session"""
+    rows = con.execute(query, [finding]).fetchall()
+    return {session: Member(revision, changed.replace(tzinfo=UTC)) for session, revision, changed in rows}
+
+
+def as_reviewed(con: Connection, review: Review) -> Session | None:
+    """The review's session as the reviewer saw it, if its revision is known."""
+    query = "SELECT record FROM sessions WHERE session = ? AND revision = ?"
+    rows = con.execute(query, [review.session, review.revision]).fetchall()
+    return Session.from_json(rows[0][0]) if rows else None
 
 
 def findings_starting(con: Connection, prefix: str) -> list[str]:
@@ -126,6 +154,20 @@ def promoted_cases(con: Connection, standard: str) -> list[Example]:
     return [Example.model_validate(record) for record in records.values()]
 
 
+def withdrawn(con: Connection, standard: str) -> list[Promotion]:
+    """The lines that reviews here added to the standard's files, and that no review in force supports."""
+    promoted = promotions(con, standard)
+    kept = {one.id for one in promoted if one.stands}
+    reviewers = {review.number: review.by for review in all_reviews(con, standard)} if promoted else {}
+
+    def is_ours(one: Promotion) -> bool:
+        # A confirmation may have been matched with a case that someone else had put in the file.
+        origin = one.record.get("origin", {})
+        return (origin.get("finding"), origin.get("reviewer")) == (one.finding, reviewers[one.review])
+
+    return [one for one in promoted if one.id not in kept and is_ours(one)]
+
+
 def save_promotion(con: Connection, review: Review, name: str, file: str, record: dict[str, Any]) -> None:
     values = [review.number, name, review.finding, file, stored_time(), msgspec.json.encode(record).decode()]
     con.execute("INSERT INTO promotions VALUES (?, ?, ?, ?, ?, ?)", values)
@@ -169,6 +211,12 @@ def posts(con: Connection, tracker: str, standard: str) -> dict[str, Post]:
     query = "SELECT * FROM tickets WHERE tracker = ? AND standard = ? ORDER BY sent, id"
     found = [Post(*row) for row in con.execute(query, [tracker, standard]).fetchall()]
     return {post.id: msgspec.structs.replace(post, sent=post.sent.replace(tzinfo=UTC)) for post in found}
+
+
+def ticket_post(con: Connection, ticket: str) -> Post | None:
+    """The ticket as it last reached a tracker."""
+    rows = con.execute("FROM tickets WHERE id = ? AND key IS NOT NULL ORDER BY sent DESC", [ticket]).fetchall()
+    return Post(*rows[0]) if rows else None
 
 
 def save_post(con: Connection, post: Post) -> None:

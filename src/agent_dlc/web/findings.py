@@ -83,6 +83,7 @@ class FormResult:
     backtest: Backtest | None = None
     done: str = ""
     status: int = 200
+    days: int = 7
 
 
 @router.get("/findings/{name}")

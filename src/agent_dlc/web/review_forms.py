@@ -2,17 +2,21 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form
+from fastapi import APIRouter, Form, Query
 from fastapi.responses import RedirectResponse, Response
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Json, field_validator
 from ruamel.yaml import YAML
 
 from agent_dlc.activities.define.backtest import backtest_draft
 from agent_dlc.activities.feedback import review as reviewing
 from agent_dlc.activities.feedback.queue import finding_on, show, study
 from agent_dlc.activities.feedback.ticket_content import draft_criterion
+from agent_dlc.adapters.trackers import MarkdownTracker
 from agent_dlc.errors import InputError, ServiceError
+from agent_dlc.files.text import read_text
 from agent_dlc.standard import load_standard
+from agent_dlc.store.reviews import ticket_post
+from agent_dlc.web import triage
 from agent_dlc.web.findings import FormResult, entry_of, finding_page, queue_of
 from agent_dlc.web.triage import Filter, Filtered
 from agent_dlc.web.visit import Visit, Visitor
@@ -34,6 +38,12 @@ class ReviewForm(BaseModel):
     seen: int
     words: str = ""
     days: int = 7
+    session: str | None = None
+    revision: int | None = None
+    sessions: int | None = None
+    """Sent by the button that dismisses them all: how many the page showed."""
+    again: bool = False
+    """Sent by the button that drafts again."""
 
     @field_validator("words")
     @classmethod
@@ -43,7 +53,7 @@ class ReviewForm(BaseModel):
 
 @router.post("/findings/{name}")
 def act(visit: Visit, wanted: Filtered, name: str, sent: Annotated[ReviewForm, Form()]) -> Response:
-    return _act(visit, wanted, name, sent)
+    return _act(visit, wanted, name, sent.model_copy(update={"action": "draft"}) if sent.again else sent)
 
 
 @router.post("/sessions/{name:path}")
@@ -55,27 +65,30 @@ def report(visit: Visit, wanted: Filtered, name: str, sent: Annotated[ReviewForm
         raise InputError(f"{name!r} is a session, and {sent.action} needs a finding")
     if not sent.words:
         raise InputError(_NEEDS_WORDS[sent.action])
-    return _act(visit, wanted, finding_on(visit.project, standard, name), sent)
+    return _act(visit, wanted, finding_on(visit.project, standard, name), sent.model_copy(update={"session": name}))
 
 
 def _act(visit: Visitor, wanted: Filter, name: str, sent: ReviewForm) -> Response:
-    shown = show(visit.project, name)
+    shown = show(visit.project, name, sent.session)
     finding, wanted = entry_of(shown).id, wanted.within(visit, shown.standard)
     queue = queue_of(visit, shown.standard)
     following = wanted.after(queue, finding)
-    reply = FormResult("missing" if sent.action == "draft" else sent.action, sent.words, sent.seen)
+    reply = FormResult("missing" if sent.action == "draft" else sent.action, sent.words, sent.seen, days=sent.days)
     try:
         if sent.action in _NEEDS_WORDS and not sent.words:
             raise InputError(_NEEDS_WORDS[sent.action])
         if sent.action == "draft":
             standard = load_standard(visit.standards[shown.standard])
-            reply.draft = draft_criterion(visit.project, standard, finding, sent.words)
+            reply.draft = draft_criterion(visit.project, standard, finding, sent.words, sent.session)
             (criterion,) = YAML(typ="safe").load(reply.draft.yaml)
             reply.backtest = backtest_draft(visit.project, standard, criterion, _BACKTESTED)
             return finding_page(visit, wanted, shown, reply)
-        reviewed = _record(visit, finding, sent)
-    except reviewing.Conflict:
-        shown = show(visit.project, finding)
+        saw = reviewing.Shown(finding, sent.seen, sent.session, sent.revision, sent.sessions)
+        (reviewed,) = reviewing.act(visit.project, sent.action, [saw], visit.who, sent.words, sent.days)
+    except reviewing.Conflict as conflict:
+        shown = show(visit.project, finding, sent.session)
+        if isinstance(conflict, reviewing.Changed):
+            reply.problem = f"The evidence changed: {conflict}." + " Your words are kept below." * bool(sent.words)
         reply.meanwhile = [one for one in shown.reviews if one.number > sent.seen]
         reply.seen, reply.status = None, 409
         return finding_page(visit, wanted, shown, reply)
@@ -85,15 +98,66 @@ def _act(visit: Visitor, wanted: Filter, name: str, sent: ReviewForm) -> Respons
     done = f"{finding}.{reviewed.review.number}"
     if warnings := reviewed.warnings + ["That was recorded already, so nothing changed."] * (not reviewed.recorded):
         return finding_page(visit, wanted, show(visit.project, finding), FormResult(warnings=warnings, done=done))
-    to = finding if sent.action in _STAYS or not queue.findings + queue.leads else following and following.id
-    return RedirectResponse(wanted.url(f"/findings/{to}" if to else "/queue", done=done), 303)
+    stays = sent.action in _STAYS or reviewed.state == "open"
+    if sent.action == "assign" and finding in (one.id for one in wanted.of(queue)):
+        # It may have left the filter, and then has no place from which to go on.
+        stays = finding in (one.id for one in wanted.of(queue_of(visit, shown.standard)))
+    to = finding if stays or not queue.findings + queue.leads else following and following.id
+    # After any action but a dismissal, the reviewer is still reading the same session.
+    same = to == finding and sent.action in ("missing", "note", "assign") and sent.session
+    return RedirectResponse(
+        wanted.url(f"/findings/{to}" if to else "/queue", done=done, session=same and sent.session), 303
+    )
 
 
-def _record(visit: Visitor, finding: str, sent: ReviewForm) -> reviewing.Reviewed:
-    project, who, seen = visit.project, visit.who, sent.seen
-    if sent.action == "defer":
-        return reviewing.defer(project, finding, who, sent.days, seen=seen)
-    if sent.action in ("fine", "undo"):
-        return (reviewing.fine if sent.action == "fine" else reviewing.undo)(project, finding, who, seen=seen)
-    worded = (reviewing.confirm, reviewing.missing, reviewing.dismiss, reviewing.assign, reviewing.note)
-    return {one.__name__: one for one in worded}[sent.action](project, finding, who, sent.words, seen=seen)
+class SeveralForm(BaseModel):
+    action: Literal["confirm", "dismiss", "fine", "defer", "assign"]
+    shown: list[Json[reviewing.Shown]]
+    words: str = ""
+    days: int = 7
+
+
+@router.get("/decide")
+def several(visit: Visit, wanted: Filtered, finding: Annotated[list[str] | None, Query()] = None) -> Response:
+    """The findings that were ticked in the queue, each with its example, and one form for all."""
+    return _several_page(visit, wanted, finding or [], FormResult())
+
+
+@router.post("/decide")
+def act_on_several(visit: Visit, wanted: Filtered, sent: Annotated[SeveralForm, Form()]) -> Response:
+    names, words = [one.finding for one in sent.shown], sent.words.replace("\r\n", "\n").strip()
+    for standard in {show(visit.project, name).standard for name in names}:
+        queue_of(visit, standard)  # Refuses a standard that is not served.
+    try:
+        if sent.action in _NEEDS_WORDS and not words:
+            raise InputError(_NEEDS_WORDS[sent.action])
+        done = reviewing.act(visit.project, sent.action, sent.shown, visit.who, words, sent.days)
+    except InputError as error:
+        status = 409 if isinstance(error, reviewing.Conflict) else 400
+        reply = FormResult(sent.action, words, problem=str(error), status=status, days=sent.days)
+        return _several_page(visit, wanted, names, reply)
+    reply = FormResult(warnings=[warning for one in done for warning in one.warnings])
+    return _several_page(visit, wanted, names, reply, done)
+
+
+def _several_page(
+    visit: Visitor, wanted: Filter, names: list[str], reply: FormResult, done: list[reviewing.Reviewed] | None = None
+) -> Response:
+    with visit.project.workspace.held():
+        details = [show(visit.project, name) for name in dict.fromkeys(names)]
+    for standard in {one.standard for one in details}:
+        queue_of(visit, standard)
+    entries = [entry_of(one) for one in details]
+    context = {"details": details, "entries": entries, "reply": reply, "done": done}
+    return visit.page("triage/several.html", reply.status, words=triage, wanted=wanted, **context)
+
+
+@router.get("/tickets/{name}")
+def ticket(visit: Visit, name: str) -> Response:
+    """A ticket that is a file in the workspace."""
+    with visit.project.workspace.read() as con:
+        post = ticket_post(con, name)
+    if post is None or post.tracker != MarkdownTracker.name or post.standard not in visit.standards:
+        raise InputError(f"this workspace has no ticket file {name!r}")
+    text = read_text(visit.project.workspace.folder / "tickets" / f"{post.id}.md")
+    return visit.page("triage/ticket.html", post=post, text=text)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from agent_dlc.errors import InputError
 from agent_dlc.files.documents import Document, read_json_lines
@@ -23,7 +24,13 @@ class AuditCase:
 
 def read_cases(standard: Standard) -> Iterator[AuditCase]:
     for path in sorted(standard.folder.glob("audit/*.jsonl")):
-        yield from (read_case(line, standard) for line in read_json_lines(path))
+        yield from (read_case(line, standard) for line in _lines_in_force(path, standard))
+
+
+def _lines_in_force(path: Path, standard: Standard) -> Iterator[Document]:
+    for line in read_json_lines(path):
+        if not (isinstance(line.data, dict) and str(line.data.get("id")) in standard.withdrawn):
+            yield line
 
 
 def read_case(line: Document, standard: Standard) -> AuditCase:
@@ -70,7 +77,7 @@ def read_labels(standard: Standard) -> dict[str, list[Label]]:
     """Labels by criterion, in an order that does not depend on the files. A copied session counts once."""
     found: dict[str, dict[str, Label]] = {criterion.id: {} for criterion in standard.terms.criteria}
     for path in sorted(standard.folder.glob("labels/*.jsonl")):
-        for line in read_json_lines(path):
+        for line in _lines_in_force(path, standard):
             label = _label(line, standard)
             case = label.case
             content = content_hash([case.session.steps, case.example and case.example.expect])

@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from agent_dlc.activities.feedback.promotion import Promoter
+from agent_dlc.activities.feedback.promotion import Promoter, remove_withdrawn
 from agent_dlc.activities.feedback.tickets import sync_tickets
 from agent_dlc.activities.release.publishing.sync import send_or_warn
 from agent_dlc.checks import Scorers
@@ -26,7 +26,7 @@ from agent_dlc.standard import Standard, load_standard
 from agent_dlc.standard.examples import REGRESSION
 from agent_dlc.standard.loading import add_lines
 from agent_dlc.store import Connection
-from agent_dlc.store.reviews import Promotion, promoted_cases, promotions, reproduced
+from agent_dlc.store.reviews import Promotion, promoted_cases, promotions, reproduced, withdrawn
 
 
 class Feedback(msgspec.Struct):
@@ -72,6 +72,8 @@ def feedback(project: Project, folder: Path, out: Path | None = None) -> Feedbac
     # A second transaction, so that a failed file write cannot undo the promotions. Its lock keeps two calls from
     # writing a file at once.
     with project.workspace.write() as con:
+        result.warnings += remove_withdrawn(con, standard.name, out or standard.folder, project.workspace.folder)
+        standard = standard.without(one.id for one in withdrawn(con, standard.name))
         _write(standard, promotions(con, standard.name), out, result)
         result.never_failed = _never_failed(con, standard.with_cases(promoted_cases(con, standard.name)))
     send_or_warn(project, standard.name)

@@ -1,19 +1,22 @@
 """Promotion: a confirmed finding becomes a regression case, and a dismissed one an audit case or label."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from agent_dlc.activities.feedback.findings import representative
 from agent_dlc.checks import Scorers
+from agent_dlc.errors import InputError
+from agent_dlc.files.text import read_text, write_text
 from agent_dlc.privacy import Masker
 from agent_dlc.standard import Example
 from agent_dlc.standard.examples import REGRESSION, RecordedCall, Recording
 from agent_dlc.standard.schema import UNKNOWN
 from agent_dlc.store import Connection
 from agent_dlc.store.findings import Finding, load_finding
-from agent_dlc.store.reviews import Review, active_reviews, promotions, save_promotion
+from agent_dlc.store.reviews import Review, active_reviews, as_reviewed, promotions, save_promotion, withdrawn
 from agent_dlc.store.sessions import Observed, load_observed
 from agent_dlc.store.tombstones import PRUNED
 from agent_dlc.traces import Session
@@ -45,10 +48,19 @@ class Promoter:
             elif review.action == "dismiss" and (finding.id, review.session) not in confirmed:
                 self._dismissed(finding, review)
 
+    def _reviewed(self, finding: Finding, review: Review) -> Observed | None:
+        observed = load_observed(self.con, finding.standard, review.session or PRUNED)
+        return observed and msgspec.structs.replace(observed, session=as_reviewed(self.con, review) or observed.session)
+
     def _confirmed(self, finding: Finding, review: Review) -> None:
-        observed = representative(self.con, finding, review.session)
+        observed = self._reviewed(finding, review)
+        if not (observed and observed.session.said_by("user")):
+            # The user's text may have arrived since.
+            later = load_observed(self.con, finding.standard, review.session or PRUNED)
+            observed = later if review.alone else representative(self.con, finding, review.session)
         if observed is None or not observed.session.said_by("user"):
-            self.warnings.append(f"{finding.id} is not a case yet: none of its sessions has the user's text")
+            lack = "the confirmed session lacks" if review.alone else "none of its sessions has"
+            self.warnings.append(f"{finding.id} is not a case yet: {lack} the user's text")
             return
         standard = self.scorers.standard
         stored = [one for one in promotions(self.con, standard.name) if one.file == REGRESSION]
@@ -86,7 +98,7 @@ class Promoter:
         if scorer is None:
             return
         # Only the session that the reviewer saw is known to be a pass.
-        observed = load_observed(self.con, finding.standard, review.session or PRUNED)
+        observed = self._reviewed(finding, review)
         if observed is None or observed.session.session.startswith(PRUNED):
             self.warnings.append(f"the dismissal of {finding.id} leaves no audit case: its session is gone")
             return
@@ -104,6 +116,47 @@ class Promoter:
             self.warnings.append(f"masking changes what {scorer.id} says of {name}; edit its line in {AUDIT}")
         save_promotion(self.con, review, name, AUDIT if scorer.check.deterministic else LABELS, record)
         self.corrections.append(name)
+
+
+def remove_withdrawn(con: Connection, standard: str, folder: Path, workspace: Path) -> list[str]:
+    """Takes the lines of withdrawn reviews out of the folder's files, and returns what to tell the user."""
+    gone, said = withdrawn(con, standard), []
+    for file in sorted({one.file for one in gone if (folder / one.file).exists()}):
+        records = {one.id: one.record for one in gone if one.file == file}
+        try:
+            said += _remove_lines((folder / file).resolve(), records, workspace / "withdrawn" / standard / file)
+        except InputError as error:
+            said.append(f"{error}. Its withdrawn lines do not count here, and a later `dlc feedback` removes them")
+    return said
+
+
+def _remove_lines(path: Path, records: dict[str, dict[str, Any]], saved: Path) -> list[str]:
+    """Other lines stay byte for byte. A line that someone edited is moved to `saved`."""
+    kept, edited, said = [], [], []
+    for line in path.read_bytes().splitlines(keepends=True):
+        try:
+            record = msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            record = {}
+        if (name := str(record.get("id"))) not in records:
+            kept.append(line)
+        elif record | {"origin": None} == records[name] | {"origin": None} and _notes(record) == _notes(records[name]):
+            said.append(f"{name} was removed from {path}")
+        else:
+            edited.append(line.decode().strip() + "\n")
+            said.append(f"{name} was removed from {path}; your edited line is kept in {saved}")
+    if said:
+        read_text(path)  # Refuses a file that is not text, before anything is written.
+        if edited:
+            write_text(saved, (read_text(saved) if saved.exists() else "") + "".join(edited))
+        write_text(path, b"".join(kept).decode())
+    return said
+
+
+def _notes(record: dict[str, Any]) -> object:
+    """Its origin, less what Feedback itself adds later."""
+    origin = record.get("origin")
+    return origin | {"also": None} if isinstance(origin, dict) else origin
 
 
 def _origin(finding: Finding, review: Review, session: Session) -> dict[str, Any]:

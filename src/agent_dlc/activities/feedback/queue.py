@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from agent_dlc.activities.feedback.findings import State, representative, resolve, state_of
+from agent_dlc.activities.feedback.findings import State, current_tier, finding_state, representative, resolve
+from agent_dlc.activities.feedback.tickets import ReportedTicket, tickets_of
 from agent_dlc.checks.base import Verdict
 from agent_dlc.errors import InputError
 from agent_dlc.runtime.project import Project
@@ -86,6 +87,9 @@ class FindingDetail(msgspec.Struct):
     """Its regression cases, and whether each has ever failed the criterion in an evaluation."""
     dismissal: str | None = None
     """What a reviewer must be told before dismissing it."""
+    revision: int | None = None
+    """Of `session`. A decision that is given it fails if the session has changed since."""
+    tickets: list[ReportedTicket] = []
 
 
 def list_findings(project: Project, folder: Path, reviewed: bool = False) -> Queue:
@@ -100,9 +104,13 @@ def queue_under(project: Project, terms: Terms, reviewed: bool = False) -> Queue
             history[review.finding].append(review)
         reopened, found = reopened_reviews(con), findings.list_findings(con, terms.name, KINDS)
         terms = _with_former_criteria(con, terms, found)
+        tier = {criterion.id: criterion.tier for criterion in terms.criteria}.get
+        states = {
+            one.id: finding_state(con, one, history[one.id], reopened, tier(one.criterion or "")) for one in found
+        }
     stale = datetime.now(UTC) - _SPOT_CHECKS_WAIT
     entries = [
-        _entry(one, terms, state_of(history[one.id], reopened))
+        _entry(one, terms, states[one.id])
         for one in found
         if one.kind != "spot_check" or one.opened > stale or history[one.id]
     ]
@@ -113,8 +121,11 @@ def queue_under(project: Project, terms: Terms, reviewed: bool = False) -> Queue
     return Queue(terms.name, caught, [entry for entry in entries if entry.kind not in CAUGHT])
 
 
-def show(project: Project, finding: str) -> FindingDetail:
-    """`finding` is a finding's id or the start of one, or a production session's id."""
+def show(project: Project, finding: str, session: str | None = None) -> FindingDetail:
+    """`finding` is a finding's id or the start of one, or a production session's id.
+
+    `session` is the one of its sessions to show. If it is not one, the finding's usual example is shown.
+    """
     with project.workspace.read() as con:
         target = resolve(con, finding)
         if isinstance(target, Observed):
@@ -122,14 +133,19 @@ def show(project: Project, finding: str) -> FindingDetail:
             return FindingDetail(terms.name, None, [], target.session, failures(target.verdicts, terms, None), [])
         terms = terms_of(con, target.standard_version)
         history = reviews.reviews_of(con, target.id)
-        entry = _entry(target, terms, state_of(history, reopened_reviews(con)))
-        cases, dismissal = _cases(con, target), _dismissal(entry)
-        example = representative(con, target)
+        tier = current_tier(con, target)
+        entry = _entry(target, terms, finding_state(con, target, history, reopened_reviews(con), tier))
+        entry.tier = tier
+        shown = FindingDetail(terms.name, entry, history, None, [], [], _cases(con, target), dismissal_warning(entry))
+        shown.tickets = tickets_of(con, terms.name, history)
+        asked = session and target.id in production.findings_of(con, terms.name, session)
+        example = load_observed(con, terms.name, session or "") if asked else representative(con, target)
         if example is None:
-            return FindingDetail(terms.name, entry, history, None, [], [], cases, dismissal)
+            return shown
         others = [one for one in findings.some_members(con, target.id, _LISTED + 1) if one != example.session.session]
-    failed = failures(example.verdicts, terms, target.criterion)
-    return FindingDetail(terms.name, entry, history, example.session, failed, others[:_LISTED], cases, dismissal)
+    shown.session, shown.revision, shown.others = example.session, example.revision, others[:_LISTED]
+    shown.failures = failures(example.verdicts, terms, target.criterion)
+    return shown
 
 
 def failures(verdicts: dict[str, Verdict], terms: Terms, only: str | None) -> list[FailedCriterion]:
@@ -163,7 +179,7 @@ def _cases(con: Connection, finding: Finding) -> dict[str, bool]:
     return {case: (case, finding.criterion) in failed for case in cases}
 
 
-def _dismissal(entry: QueueEntry) -> str | None:
+def dismissal_warning(entry: QueueEntry) -> str | None:
     if entry.tier is None:
         return None
     kept = f"A dismissal keeps this session as an audit case or label that {entry.criterion} must pass."

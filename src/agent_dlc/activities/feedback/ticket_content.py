@@ -79,9 +79,9 @@ class Draft(msgspec.Struct):
     """How the check does on stored production. None if it is only a first guess."""
 
 
-def draft_criterion(project: Project, standard: Standard, finding: str, says: str) -> Draft:
+def draft_criterion(project: Project, standard: Standard, finding: str, says: str, session: str | None = None) -> Draft:
     """For a finding's id and a reviewer's words. It records no review and opens no ticket."""
-    return draft_from(project, standard, [finding], says, evidence_of(project, finding))
+    return draft_from(project, standard, [finding], says, evidence_of(project, finding, session))
 
 
 def draft_from(

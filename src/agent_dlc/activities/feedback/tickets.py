@@ -1,6 +1,6 @@
 """Bringing the tracker up to date with the reviews, sending each ticket and comment exactly once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
@@ -11,15 +11,16 @@ from msgspec.structs import replace
 from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt
 
 from agent_dlc.activities.feedback import ticket_content
-from agent_dlc.activities.feedback.ticket_content import gaps
+from agent_dlc.activities.feedback.findings import standing
+from agent_dlc.activities.feedback.ticket_content import gaps, ticket_id
 from agent_dlc.adapters.trackers import TicketMessage, TicketReference, Tracker, TrackerError, tracker_for
 from agent_dlc.errors import InputError
 from agent_dlc.runtime.locks import file_lock
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Standard, load_standard
 from agent_dlc.standard.approval import awaited_approvers
-from agent_dlc.store import Workspace
-from agent_dlc.store.reviews import Post, Review, forget_post, posts, save_post
+from agent_dlc.store import Connection, Workspace
+from agent_dlc.store.reviews import Post, Review, forget_post, posts, save_post, ticket_post
 
 _WAITS, _LONGEST_WAIT = 3, 60
 _CLOCK_SKEW = timedelta(days=1)
@@ -105,6 +106,28 @@ class Tickets(msgspec.Struct):
     closed: list[str] = []
     pending: list[str] = []
     warnings: list[str] = []
+
+
+class ReportedTicket(msgspec.Struct):
+    id: str
+    says: str
+    state: str
+    """waiting (for Feedback), open or closed, as Feedback last left it."""
+    key: str | None = None
+    location: str | None = None
+
+
+def tickets_of(con: Connection, standard: str, history: Sequence[Review]) -> list[ReportedTicket]:
+    """For a finding's reviews. A ticket that was opened is listed even if its report was withdrawn."""
+    found, wanted = {}, standing(history)
+    for review in (one for one in history if one.action == "missing"):
+        ticket = ticket_id(standard, review.words)
+        if post := ticket_post(con, ticket):
+            state = "closed" if post.closed else "open"
+            found[ticket] = ReportedTicket(ticket, review.words, state, post.key, post.location)
+        elif review in wanted:
+            found[ticket] = ReportedTicket(ticket, review.words, "waiting")
+    return list(found.values())
 
 
 def sync_tickets(project: Project, folder: Path) -> Tickets:
