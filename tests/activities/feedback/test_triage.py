@@ -144,7 +144,7 @@ def test_a_case_never_makes_the_file_too_large_to_load(dlc, observe, monkeypatch
 def test_a_dismissal_withdraws_a_promotion(dlc, found):
     dlc("triage", "confirm", found["no-search"], "--by", "Kim")
     added(dlc)
-    assert "delete case-" in dlc("triage", "dismiss", found["no-search"], "--by", "Lee", "--why", "Allowed").err
+    assert "was removed from" in dlc("triage", "dismiss", found["no-search"], "--by", "Lee", "--why", "Allowed").err
     REGRESSION.unlink()
     assert (added(dlc), REGRESSION.exists()) == ((0, 0), False)
     assert not Project.open().scorers(Path("shop")).standard.examples

@@ -93,8 +93,8 @@ def test_one_conversation_is_one_case(dlc, observe):
         dlc("triage", "confirm", finding, "--by", "Kim")
     assert (added(dlc), len(cases())) == ((1, 0), 1)
     assert len({cases()[0]["origin"]["criterion"], *cases()[0]["origin"]["also"]}) == 2
-    assert "delete" not in dlc("triage", "undo", findings[0], "--by", "Kim").err
-    assert "delete case-" in dlc("triage", "undo", findings[1], "--by", "Kim").err
+    assert "removed" not in dlc("triage", "undo", findings[0], "--by", "Kim").err
+    assert "was removed from" in dlc("triage", "undo", findings[1], "--by", "Kim").err
 
 
 def test_a_later_confirmation_holds_the_case_to_its_criterion_too(dlc, observe):
@@ -138,7 +138,7 @@ def test_a_dismissal_is_an_audit_case_until_the_scorer_is_fixed(dlc, found, obse
     assert line == Path("elsewhere/audit/dismissed.jsonl").read_text()
     assert (json.loads(line)["expect"], "ana@" in line) == ({"lookup-first": "pass"}, False)
     assert "dismissed.jsonl:1" in dlc("audit", "shop").out
-    assert observe(session("same", ["refund"], "refund")) == {}
+    assert list(observe(session("same", ["refund"], "refund"))) == ["lookup-first"]
     Path("shop/standard.yaml").write_text(STANDARD.replace("{tool: refund}", "{tool: refund, status: error}"))
     assert "dismissed.jsonl:1" not in dlc("audit", "shop").out
     failed = session("real", ["refund"], "refund")
