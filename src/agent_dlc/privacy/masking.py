@@ -4,7 +4,7 @@ import hmac
 import json
 import re
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -18,7 +18,7 @@ from agent_dlc.checks.values import parsed
 from agent_dlc.config.observe import Privacy
 from agent_dlc.privacy.confidential import Confidential
 from agent_dlc.privacy.pseudonyms import Edit, echoes, stand_in
-from agent_dlc.privacy.spotting import Kind, digits_of, luhn, spots
+from agent_dlc.privacy.spotting import Kind, digits_of, luhn, plainly, spots, spots_in_id
 from agent_dlc.traces import Session
 
 _COUNTRY = r"[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|\d{3}"
@@ -80,19 +80,25 @@ class Masker:
             return [self._evidence(item) for item in value]
         return self.value(value) if isinstance(value, str) else value
 
-    def text(self, text: str, label: str = "", *, whole: bool = False) -> str:
-        """`label` is the name of the field that holds the text, and `whole` says that the field is confidential."""
+    def text(self, text: str, label: str = "", *, whole: bool = False, is_id: bool = False) -> str:
+        """`label` is the name of the field that holds the text, and `whole` says that the field is confidential.
+
+        With `is_id` the text is an id or a version, in which anything shaped like a phone or card number is masked.
+        """
         spans = [(0, len(text))] if whole else self.confidential.spans(text)
         edits = [edit for value in sorted(self.values, key=_by_length) for edit in echoes(self.secret, value, text)]
         for start, end in spans:
             if end > start and not self._has_typed_pseudonym(text[start:end], label):
                 edits.append((start, end, stand_in(self.secret, text[start:end])))
         stand_ins = {"email": self._email, "phone": self._phone, "card": self._card}
-        covering = list(edits)
-        for spot in spots(text, label, self.known) if self.personal else ():
-            inside = any(start <= spot.start + 1 and spot.end <= end for start, end, _ in covering)
-            if spot.kind in stand_ins and not inside:
-                edits.append((spot.start, spot.end, stand_ins[spot.kind](text[spot.start : spot.end])))
+        readings: list[tuple[str, Sequence[int]]] = [(text, range(len(text)))] if self.personal else []
+        if self.personal and (plain := plainly(text)):
+            readings.append(plain)
+        for reading, places in readings:
+            for spot in (*spots(reading, label, self.known), *(spots_in_id(reading) if is_id else ())):
+                first, last = places[spot.start], places[spot.end - 1] + 1
+                if spot.kind in stand_ins and not any(start <= first + 1 and last <= end for start, end, _ in edits):
+                    edits.append((first, last, stand_ins[spot.kind](reading[spot.start : spot.end])))
         return _edited(text, edits)
 
     def value(self, value: Any, label: str = "", *, whole: bool = False) -> Any:

@@ -65,6 +65,15 @@ _DECIMAL = regex.compile(r"\+?\d+\.\d+")
 # Lone digits, more than any number has. Only the last 19 are tried one by one, as a number may end the series.
 _SERIES = regex.compile(r"(?:\d\h(?=(?:\d\h){18}\d))++")
 _CARD_NETWORKS = regex.compile(r"4\d{12}|3\d{13,15}|(?:2[2-7]\d\d|[456]\d{3})\d{12,15}")
+# A reason that quotes a text has its unusual characters as escapes.
+_UNUSUAL = regex.compile(r"\\+(?:x(?<code>\p{AHex}{2})|u(?<code>\p{AHex}{4}))|[\p{Cf}\u2212\u2043\u02d7\u2500\u30fc]")
+_DASH = regex.compile(r"[\p{Pd}\u2212\u2043\u02d7\u2500\u30fc]")
+# UUIDs and dates are skipped.
+_NUMBER_IN_ID = regex.compile(
+    r"(?:\p{AHex}{8}(?:-\p{AHex}{4}){3}-\p{AHex}{12}|(?<![\d+])20\d\d[.-][01]\d[.-][0-3]\d(?!\d))(*SKIP)(*FAIL)"
+    r"|(?<![^\W_])[+(]?\d[\d\h().\p{Pd}]*\d(?![^\W_])"
+)
+_COUNTER = regex.compile(r"[.-]\d{1,2}$")
 
 
 @dataclass(frozen=True)
@@ -106,6 +115,32 @@ def spots(text: str, label: str, known: Mapping[str, Kind]) -> Iterator[Spot]:
                 position = found.start() + len(regex.split(r"[\s/]", found[0])[0])
                 if series := _SERIES.match(text, found.start()):
                     position = series.end()
+
+
+def plainly(text: str) -> tuple[str, list[int]] | None:
+    """The text with plain spaces and dashes and no invisible characters, and where each character was in the original.
+
+    None if it has nothing unusual.
+    """
+    pieces: list[str] = []
+    places: list[int] = []
+    position = 0
+    for found in _UNUSUAL.finditer(text):
+        character = chr(int(found["code"], 16)) if found["code"] else found[0]
+        plain = " " if character.isspace() else "-" if _DASH.match(character) else ""
+        if plain or _UNUSUAL.match(character):
+            pieces += (text[position : found.start()], plain)
+            places += range(position, found.start() + len(plain))
+            position = found.end()
+    return ("".join(pieces) + text[position:], [*places, *range(position, len(text))]) if pieces else None
+
+
+def spots_in_id(text: str) -> Iterator[Spot]:
+    """Numbers by their shape alone. In prose, `chat-415-555-0132` would pass for an id; here all of it is one."""
+    for found in _NUMBER_IN_ID.finditer(text):
+        for number in (_COUNTER.sub("", found[0]), found[0]):
+            for spot in spots(number, "", {}):
+                yield Spot(found.start() + spot.start, found.start() + spot.end, spot.kind, spot.sure)
 
 
 def _named(before: str, written: str) -> str | None:

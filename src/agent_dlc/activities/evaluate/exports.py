@@ -1,7 +1,9 @@
 """Masking runs and decisions before they leave the workspace in a bundle or a report."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from agent_dlc.activities.evaluate.runs import carry_over, score_runs
@@ -67,19 +69,44 @@ def masked_reasons(decision: Decision, evaluation: Evaluation, masker: Masker) -
 def for_reports(
     project: Project, evaluation_id: str, decision: Decision | None, *, masked: bool
 ) -> tuple[Terms, Evaluation, list[Run], Decision | None]:
-    """For a report that quotes verdicts and holds no sessions. Only wording is masked, so it is never refused."""
+    """For a report that quotes verdicts and holds no sessions. No verdict can change, so it is never refused."""
     workspace, masker = project.workspace, project.masker(personal=masked)
     with workspace.read() as con:
         evaluation = find_evaluation(con, evaluation_id)
         terms, runs = terms_of(con, evaluation.versions.standard), runs_of(con, evaluation.id)
     runs = [_masked_wording(run, masker) for run in whole_runs(workspace, evaluation.id, runs)]
-    return terms, masked_messages(evaluation, masker), runs, decision and masked_reasons(decision, evaluation, masker)
+    names = {evaluation.versions.agent, evaluation.project_agent, *evaluation.agents, *evaluation.examples}
+    names |= {name for run in runs for name in (run.example, run.intent)}
+    masked_names = ((name, masker.text(name, is_id=True)) for name in names if name)
+    stand_ins = {name: stand_in for name, stand_in in masked_names if stand_in != name}
+    runs = [
+        replace(run, example=_renamed(run.example, stand_ins), intent=_renamed(run.intent, stand_ins)) for run in runs
+    ]
+    evaluation = convert(_renamed(to_builtins(masked_messages(evaluation, masker)), stand_ins), Evaluation)
+    if decision:
+        # These may quote an unreadable record, or name other evaluations' agent versions.
+        reasons, notes = ([masker.text(one, is_id=True) for one in part] for part in (decision.reasons, decision.notes))
+        decision = replace(decision, reasons=reasons, notes=notes)
+        decision = convert(_renamed(to_builtins(decision), stand_ins), Decision)
+    return terms, evaluation, runs, decision
+
+
+def _renamed(value: Any, stand_ins: dict[str, str]) -> Any:
+    """A JSON value with the names replaced everywhere, so that what refers to one still finds it."""
+    if isinstance(value, dict):
+        return {_renamed(key, stand_ins): _renamed(item, stand_ins) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_renamed(item, stand_ins) for item in value]
+    if isinstance(value, str):
+        for name in sorted((name for name in stand_ins if name in value), key=len, reverse=True):
+            value = value.replace(name, stand_ins[name])
+    return value
 
 
 def _masked_wording(run: Run, masker: Masker) -> Run:
     own = masker.knowing(Session.from_json(run.record))
     verdicts = {name: own.verdict(one) for name, one in run.verdicts.items()}
-    return replace(run, session=own.text(run.session, "session"), verdicts=verdicts, record="")
+    return replace(run, session=own.text(run.session, "session", is_id=True), verdicts=verdicts, record="")
 
 
 def differences(stated: Sequence[Run], again: Sequence[Run]) -> Iterator[str]:
