@@ -64,6 +64,40 @@ def test_by_keyboard_alone_to_a_regression_case_and_a_ticket(page):
     assert ("Never pay for someone else." in ticket.read_text(), page.problems) == (True, [])
 
 
+def test_typing_decides_nothing_and_replaces_a_suggestion(pages, page):
+    page.goto(pages[-1])
+    sent = []
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.post_data))
+    for keys, field, value in (("d3", "[name=days]", "3"), ("aKim", "details[open] [name=words]", "Kim")):
+        page.keyboard.type(keys)
+        assert page.locator(field).first.input_value() == value
+        page.keyboard.press("Escape")
+    go(page, "a", "Enter")
+    page.keyboard.type("u unfair\n")
+    assert page.is_visible("#shortcuts-paused")
+    page.keyboard.press("Escape")
+    page.keyboard.type("f of a fault\n")  # Only a lead has Fine.
+    assert page.locator("details.action[open]").count() == 0
+    assert len(sent) == 1
+    go(page, "Escape", "u", "Enter")
+    assert "action=undo" in sent[1]
+
+
+def test_confirm_on_a_lead_and_then_typing_decides_nothing(dlc, page):
+    observe(dlc, {"session": "sad", "feedback": {"rating": "negative"}, "steps": [user(), says()]})
+    page.goto("/queue")
+    go(page, "j", "Enter")
+    go(page, "a", "Enter")
+    assert page.locator("[data-key=f], [data-key=u]").count() == 2
+    sent = []
+    page.on("request", lambda request: sent.append(request.url))
+    for words in ("cshould have refused a refund\n", "f \n"):
+        page.keyboard.type(words)
+        assert page.is_visible("#shortcuts-paused")
+        page.keyboard.press("Escape")
+    assert sent == []
+
+
 def test_a_trace_full_of_html_stays_inert(dlc, page):
     steps = [user(MARKUP), call(f"pay{MARKUP}", {MARKUP: MARKUP}, MARKUP), call("wipe"), says(MARKUP)]
     session = {"session": MARKUP, "example": MARKUP, "user": MARKUP, "agent_version": MARKUP, "steps": steps}

@@ -37,7 +37,7 @@ def test_with_a_token_nothing_is_shown_before_sign_in(web):
     client = web(access=Access(token=TOKEN))
     assert client.get("/queue?q=a", follow_redirects=False).headers["location"] == "/sign-in?to=%2Fqueue%3Fq%3Da"
     assert client.submit("/sign-in", name="Kim", token="wrong").status_code == 401
-    client.cookies["dlc_reviewer"] = "4b696d.0"
+    client.cookies[client.app.state.sign_ins.cookie("reviewer")] = "4b696d.9999999999.0.0"
     assert client.get("/absent").url.path == "/sign-in"
     client.cookies.clear()
     assert client.submit("/sign-in", name="Kim", token=TOKEN, to="//other.example").url == "http://127.0.0.1/"

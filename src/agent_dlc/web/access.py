@@ -1,32 +1,28 @@
-"""Who may use the app and from where, and the headers of every response."""
+"""Who may use the app and from where: the settings, the sign-in cookies, and the limit on attempts at the token."""
 
 import hmac
 import secrets
-from collections.abc import Awaitable, Callable
+import threading
+import time
+from collections import deque
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
-from urllib.parse import parse_qs, quote, urlsplit
+from urllib.parse import urlsplit
 
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import Response
 
 from agent_dlc.errors import InputError
+from agent_dlc.runtime.atomic import atomic_write
+from agent_dlc.runtime.locks import file_lock
+from agent_dlc.store import Workspace
 
 TOKEN_VARIABLE = "DLC_TOKEN"
 _SHORTEST_TOKEN = 16
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
-HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; form-action 'self'; "
-        "base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
-LARGEST_FORM = 2**17
-_OPEN = ("/sign-in", "/health")
+_SIGNED_IN_SECONDS = 30 * 86_400
+_KEY_BYTES = 32
+ATTEMPTS, ATTEMPT_SECONDS = 10, 60
 
 
 def is_loopback(host: str) -> bool:
@@ -40,14 +36,13 @@ def is_loopback(host: str) -> bool:
 class Access:
     address: str = "127.0.0.1"
     hosts: tuple[str, ...] = ()
-    """The host names that requests may use, besides its address and loopback."""
+    """The host names that requests may use, besides its address and loopback. Each may have a port."""
     token: str | None = field(default=None, repr=False)
     proxy_header: str | None = None
     """The header in which a trusted proxy names the reviewer."""
     proxies: tuple[str, ...] = ()
     local_user: str = "local"
     """The reviewer's name where there is no sign-in, until they give another."""
-    _key: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
 
     def __post_init__(self) -> None:
         if self.token is not None and len(self.token) < _SHORTEST_TOKEN:
@@ -58,8 +53,10 @@ class Access:
             [ip_network(proxy) for proxy in self.proxies]
         except ValueError as error:
             raise InputError(f"--proxy: {error}") from None
+        if wrong := [host for host in self.hosts if not _host_name(host)]:
+            raise InputError(f"--allow-host takes a name such as dlc.example or dlc.example:8443, not {wrong[0]!r}")
         # A name other than loopback's means that something forwards other people's requests here.
-        exposed = next((host for host in (self.address, *self.hosts) if not is_loopback(host)), None)
+        exposed = next((host for host in (self.address, *map(_host_name, self.hosts)) if not is_loopback(host)), None)
         if exposed is not None and not (self.token or self.proxy_header):
             raise InputError(
                 f"{exposed!r} is not loopback, so sign-in is needed: set {TOKEN_VARIABLE}, or name a trusted --proxy"
@@ -67,85 +64,133 @@ class Access:
 
     def knows_host(self, request: Request) -> bool:
         """Guards against DNS rebinding, by which another site's page could read this one."""
+        name = _host_name(request.headers.get("host", ""))
+        return bool(name) and name in (*_LOOPBACK, self.address, *map(_host_name, self.hosts))
+
+    def knows_origin(self, request: Request) -> bool:
+        """A proxy may drop the port from `Host`, so a host that was allowed with its port is our own too."""
+        origin = request.headers.get("origin")
+        with_port = (host.lower() for host in self.hosts if ":" in host)
+        return origin is None or origin.partition("://")[2] in (request.headers["host"], *with_port)
+
+    def named_by_proxy(self, request: Request) -> str:
         try:
-            name = urlsplit(f"//{request.headers.get('host', '')}").hostname
+            peer = ip_address(_peer(request))
         except ValueError:
-            return False
-        return name in (*_LOOPBACK, self.address, *(host.lower() for host in self.hosts))
+            return ""
+        if not self.proxy_header or not any(peer in ip_network(proxy) for proxy in self.proxies):
+            return ""
+        name = request.headers.get(self.proxy_header, "")
+        try:
+            # Starlette reads every header as Latin-1, and most proxies send UTF-8.
+            return name.encode("latin-1").decode().strip()
+        except UnicodeError:
+            return name.strip()
+
+
+class TooManyAttempts(Exception):
+    """The token was not looked at, so the answer says nothing about it."""
+
+
+class SignIns:
+    """Signed cookies. Their key is kept in the workspace, so they outlast a restart."""
+
+    def __init__(self, access: Access, workspace: Workspace) -> None:
+        self.access = access
+        # Backups leave out names that start with a dot. Whoever has the key can sign in.
+        self._folder = workspace.create() / ".sign-in"
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        key = self._folder / "key"
+        with file_lock(self._folder / "key.lock"):
+            if not key.exists() or key.stat().st_size != _KEY_BYTES:
+                with atomic_write(key, mode=0o600) as file:
+                    file.write(secrets.token_bytes(_KEY_BYTES))
+            self._key = key.read_bytes()
+        self._failures: deque[tuple[float, str]] = deque()
+        self._lock = threading.Lock()
+
+    def cookie(self, purpose: str) -> str:
+        """Its name. A browser sends a host's cookies to all of its ports, so each app needs names of its own."""
+        token = self.access.token if purpose == "reviewer" else ""
+        return f"dlc_{purpose}_{self._sign(f'cookie {self._folder.resolve()} {token}')[:12]}"
+
+    def remember(self, request: Request, response: Response, purpose: str, value: str) -> None:
+        headers = request.headers
+        secure = headers.get("origin", "").startswith("https:") or headers.get("x-forwarded-proto") == "https"
+        response.set_cookie(
+            self.cookie(purpose), value, _SIGNED_IN_SECONDS, httponly=True, samesite="lax", secure=secure
+        )
 
     def who(self, request: Request) -> str | None:
         """None if they have not signed in."""
-        if (
-            self.proxy_header
-            and self._from_proxy(request)
-            and (name := request.headers.get(self.proxy_header, "").strip())
-        ):
-            return name
-        if self.proxy_header and not self.token:
+        access = self.access
+        if named := access.named_by_proxy(request):
+            return named
+        if access.proxy_header and not access.token:
             return None
+        if name := self.signed_in_as(request):
+            return name
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and self.accepts(given):
+        if access.token and scheme.lower() == "bearer" and self.accepts(request, given):
             return "token"
-        encoded, _, signature = request.cookies.get("dlc_reviewer", "").partition(".")
-        if matches(signature, self._sign(f"reviewer {encoded}")):
-            return bytes.fromhex(encoded).decode()
-        return None if self.token else self.local_user
+        return None if access.token else access.local_user
 
-    def accepts(self, token: str) -> bool:
-        return self.token is not None and matches(token, self.token)
+    def signed_in_as(self, request: Request) -> str | None:
+        """The name in a cookie that is ours, and has neither expired nor been signed out."""
+        content, _, signature = request.cookies.get(self.cookie("reviewer"), "").rpartition(".")
+        if not matches(signature, self._signature(content)):
+            return None
+        name, expires, nonce = content.split(".")
+        ended = int(expires) < time.time() or (self._folder / f"signed-out-{nonce}").exists()
+        return None if ended else bytes.fromhex(name).decode()
 
-    def cookie_for(self, name: str) -> str:
-        encoded = name.encode().hex()
-        return f"{encoded}.{self._sign(f'reviewer {encoded}')}"
+    def sign_in(self, request: Request, response: Response, name: str) -> None:
+        content = f"{name.encode().hex()}.{int(time.time()) + _SIGNED_IN_SECONDS}.{secrets.token_hex(16)}"
+        self.remember(request, response, "reviewer", f"{content}.{self._signature(content)}")
+
+    def sign_out(self, request: Request, response: Response) -> None:
+        """Also ends any copy of the cookie."""
+        if self.signed_in_as(request):
+            nonce = request.cookies[self.cookie("reviewer")].split(".")[2]
+            (self._folder / f"signed-out-{nonce}").touch()
+        response.delete_cookie(self.cookie("reviewer"))
+
+    def accepts(self, request: Request, token: str) -> bool:
+        """Wrong attempts are counted by address. A signed-in reviewer's requests never get here."""
+        now, peer = time.monotonic(), _peer(request)
+        with self._lock:
+            while self._failures and self._failures[0][0] <= now - ATTEMPT_SECONDS:
+                self._failures.popleft()
+            if sum(address == peer for _, address in self._failures) >= ATTEMPTS:
+                raise TooManyAttempts("Too many wrong tokens came from this address. Wait a minute, and try again.")
+            right = self.access.token is not None and matches(token, self.access.token)
+            if not right:
+                self._failures.append((now, peer))
+            return right
 
     def csrf_for(self, browser: str) -> str:
         return self._sign(f"csrf {browser}")
 
+    def _signature(self, content: str) -> str:
+        """It covers the token, so that a new token signs everyone out."""
+        return self._sign(f"reviewer {self._sign(f'token {self.access.token}')} {content}")
+
     def _sign(self, text: str) -> str:
         return hmac.new(self._key, text.encode(errors="replace"), "sha256").hexdigest()
-
-    def _from_proxy(self, request: Request) -> bool:
-        try:
-            peer = ip_address(request.client.host if request.client else "")
-        except ValueError:
-            return False
-        return any(peer in ip_network(proxy) for proxy in self.proxies)
 
 
 def matches(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode(errors="replace"))
 
 
-async def guard(request: Request, page: Callable[[Request], Awaitable[Response]]) -> Response:
-    access: Access = request.app.state.access
-    browser = request.cookies.get("dlc_browser") or secrets.token_hex(16)
-    request.state.csrf, request.state.who = access.csrf_for(browser), access.who(request)
-    response = await _refusal(request, access) or await page(request)
-    response.headers.update(HEADERS)
-    if "dlc_browser" not in request.cookies:
-        response.set_cookie("dlc_browser", browser, httponly=True, samesite="lax")
-    return response
+def _peer(request: Request) -> str:
+    return request.client.host if request.client else ""
 
 
-async def _refusal(request: Request, access: Access) -> Response | None:
-    if not access.knows_host(request):
-        return PlainTextResponse("Unknown host. To serve another name, start dlc serve with --allow-host.", 400)
-    path = request.url.path
-    if request.state.who is None and path not in _OPEN and not path.startswith("/static/"):
-        if not access.token or request.method != "GET":
-            return PlainTextResponse("Sign in first.", 401)
-        return RedirectResponse(f"/sign-in?to={quote(f'{path}?{request.url.query}'.rstrip('?'), safe='')}", 303)
-    return None if request.method in ("GET", "HEAD") else await _forgery(request)
-
-
-async def _forgery(request: Request) -> Response | None:
-    origin = request.headers.get("origin")
-    if origin is not None and urlsplit(origin).netloc != request.headers["host"]:
-        return PlainTextResponse("This request came from another site.", 403)
-    length = request.headers.get("content-length", "")
-    if not length.isdecimal() or int(length) > LARGEST_FORM:
-        return PlainTextResponse(f"A form may have at most {LARGEST_FORM:,} bytes, and must state its length.", 413)
-    given = parse_qs((await request.body()).decode(errors="replace")).get("csrf", [""])[0]
-    if not matches(given, request.state.csrf):
-        return PlainTextResponse("This form is out of date. Go back, reload the page, and send it again.", 403)
-    return None
+def _host_name(host: str) -> str:
+    """Without its port. Empty if it is no host."""
+    bare_ipv6 = host.count(":") > 1 and "[" not in host
+    try:
+        return "" if "/" in host else urlsplit(f"//[{host}]" if bare_ipv6 else f"//{host}").hostname or ""
+    except ValueError:
+        return ""

@@ -25,6 +25,7 @@ from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Criterion, Terms
 from agent_dlc.store.retention import GONE
 from agent_dlc.store.views import open_alert_counts
+from agent_dlc.web.access import SignIns
 from agent_dlc.web.folders import Loaded, load_or_stored, project_standards
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -77,6 +78,11 @@ class Visitor:
         return project
 
     @property
+    def sign_ins(self) -> SignIns:
+        sign_ins: SignIns = self.request.app.state.sign_ins
+        return sign_ins
+
+    @property
     def who(self) -> str:
         return str(self.request.state.who or "")
 
@@ -101,7 +107,7 @@ class Visitor:
         asked = self.request.query_params.get("standard")
         if asked and asked not in self.standards:
             raise InputError(f"this workspace has no standard {asked!r}")
-        remembered = self.request.cookies.get("dlc_standard")
+        remembered = self.request.cookies.get(self.sign_ins.cookie("standard"))
         chosen = (name for name in self.standards if name.encode().hex() == remembered)
         return asked or next(chosen, next(iter(self.standards), None))
 
@@ -147,7 +153,7 @@ class Visitor:
     def page(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
         response = HTMLResponse(TEMPLATES.get_template(template).render(visit=self, **context), status)
         if status == 200 and self.who and (asked := self.request.query_params.get("standard")):
-            response.set_cookie("dlc_standard", asked.encode().hex(), httponly=True, samesite="lax")
+            self.sign_ins.remember(self.request, response, "standard", asked.encode().hex())
         return response
 
 

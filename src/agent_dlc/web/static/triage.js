@@ -12,30 +12,60 @@ function move(places, step) {
   place?.scrollIntoView({ block: "center" });
 }
 
+// A shortcut never sends a form. It goes to the field or the button, and Enter sends it.
 function press(target) {
   if (target.matches("summary")) {
     target.parentElement.open = true;
-    target.parentElement.querySelector("[data-first]").focus();
-  } else if (target.matches("input")) target.select();
-  // A stray key must not open tickets, which cannot be undone.
-  else if (target.matches("[data-asks]")) target.focus();
+    const first = target.parentElement.querySelector("[data-first]") ?? target;
+    first.focus();
+    // Typing replaces a suggested number or name, and adds to the reviewer's own words.
+    if (first.type === "number" || first.form?.querySelector("[name=action][value=assign]")) first.select?.();
+    else first.setSelectionRange?.(first.value.length, first.value.length);
+  } else if (target.matches("input:not([type=checkbox])")) target.select();
+  else if (sends(target)) target.focus();
   else target.click();
 }
+
+const sends = (element) => element.type === "submit" && element.form?.method === "post";
+
+// A key that is no shortcut means that the reviewer believes they are in a field. Their next letters are not commands.
+const paused = document.getElementById("shortcuts-paused");
+for (const name of ["pointerdown", "input"]) document.addEventListener(name, () => (paused.hidden = true));
+function pause(event) {
+  event.preventDefault();
+  event.target.blur();
+  paused.hidden = false;
+}
+// The space bar presses only a button that the reviewer went to with Tab.
+let tabbedTo = null;
+document.addEventListener("keyup", (event) => {
+  if (event.key === "Tab") tabbedTo = event.target;
+});
 
 const marks = [...document.querySelectorAll("#studied .marked")];
 for (const mark of marks) mark.tabIndex = -1;
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
+  if (event.isComposing) return;
+  // A held Enter would go on to send the next page's form.
+  if (key === "Enter" && event.repeat && !target.matches("textarea")) return event.preventDefault();
+  if (key === "Escape" || key === "Tab") paused.hidden = true;
   const panel = target.closest("details.action");
   if (key === "Escape" && panel) {
     panel.open = false;
     return panel.querySelector("summary").focus();
   }
-  if (key === "Enter" && (event.ctrlKey || event.metaKey) && target.form) return target.form.requestSubmit();
+  if (key === "Enter" && (event.ctrlKey || event.metaKey) && target.form) {
+    event.preventDefault();
+    return target.form.requestSubmit(sends(target) ? target : undefined);
+  }
   const typing = target.matches("textarea, select, input:not([type=checkbox])");
   if (key === "Escape" && typing) return target.blur();
-  if (typing || event.ctrlKey || event.metaKey || event.altKey || event.repeat || !enabled.checked) return;
+  if (typing || event.ctrlKey || event.metaKey || event.altKey || key.length > 1) return;
+  if (!paused.hidden) return event.preventDefault();
+  if (sends(target) && (key !== " " || target !== tabbedTo) && (key === " " || panel)) return pause(event);
+  if (key === " " || event.repeat || !enabled.checked) return;
   const rows = [...document.querySelectorAll("a.finding")];
   const keyed = [...document.querySelectorAll("[data-key]")].find((one) => one.dataset.key === key);
   if (key === "?") help.togglePopover();
@@ -43,7 +73,8 @@ document.addEventListener("keydown", (event) => {
   else if (keyed) press(keyed);
   else if (rows.length && (key === "j" || key === "k")) move(rows, key === "j" ? 1 : -1);
   else if (key === "e") move(marks, 1);
-  else return;
+  // At either end of a list there is nowhere to move to, which is no sign of typing.
+  else if (!"jk[]".includes(key)) pause(event);
   event.preventDefault();
 });
 
