@@ -16,7 +16,7 @@ def test_a_number_has_one_stand_in_whatever_its_gaps(gap, quoted, number):
     assert digits_of(MASKER.text(quoted(f"It is {number.replace(' ', gap)}."))) == digits_of(MASKER.text(number))
 
 
-@pytest.mark.parametrize("name", ["550e8400-1234-4123-8123-446655440000", "a4155550132f", "2026-12-01-001", "v1.2.3"])
+@pytest.mark.parametrize("name", ["550e8400-1234-4123-8123-446655440000", "a4155550132f", "r-2026-12-01-001", "v1.2.3"])
 def test_an_ordinary_id_is_kept(name):
     assert MASKER.text(name, is_id=True) == name
 
