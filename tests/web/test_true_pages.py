@@ -26,7 +26,9 @@ def score(dlc):
 
 
 def evaluate(dlc, records, folder="standard"):
-    return dlc("evaluate", folder, "--runs", write_lines("runs.jsonl", records), "--json").json["evaluation"]
+    ran = dlc("evaluate", folder, "--runs", write_lines("runs.jsonl", records), "--json")
+    assert ran.out, ran.err
+    return ran.json["evaluation"]
 
 
 def links(page, path):
@@ -106,7 +108,7 @@ def test_a_stopped_rollout_has_no_traffic(dlc, decide, score, web):
 def test_a_deleted_example_is_a_loosening(dlc, web):
     golden = [{"id": "e0", "input": "Hi"}, {"id": "e1", "input": "Ho"}]
     for examples in (golden, golden[:1]):
-        evaluate(dlc, runs(1, 1), write_standard([SOLVED], golden=examples))
+        evaluate(dlc, runs(1, 1)[: len(examples)], write_standard([SOLVED], golden=examples))
     assert "asks less the golden example e1 was removed" in words(web().get("/standard").text)
 
 
@@ -126,7 +128,7 @@ def test_a_copied_project_shows_its_own_standard(dlc, web, monkeypatch, tmp_path
     dlc("approve", folder, "--by", "Ana")
     evaluate(dlc, runs(1), folder)
     monkeypatch.chdir(shutil.copytree(tmp_path / "original", tmp_path / "copy"))
-    write_standard([NO_WIPE], folder)
+    write_standard([NO_WIPE, SOLVED | {"threshold": 0.5}], folder)
     assert "awaits approval" in state(web().get("/standard"))[1]
 
 
@@ -163,7 +165,7 @@ def test_pages_with_a_judged_criterion(dlc, judge, score, page):
     judge.configure()
     judge.answer = lambda asked: {
         "reasoning": "It is <b>curt</b>.",
-        "steps": [],
+        "steps": [1],
         "verdict": "fail" if "Go away" in str(asked.data) else "pass",
     }
     write_standard([NO_WIPE, criterion("kind", {"judge": "The answer is kind."}, "gate", threshold=0.9)])
@@ -183,3 +185,10 @@ def test_pages_with_a_judged_criterion(dlc, judge, score, page):
     assert "judge not calibrated" in page.inner_text("main")
     assert len(judge.asked) == asked
     assert page.problems == []
+
+
+def test_runs_that_are_all_outside_the_test_set_are_inconclusive(dlc, web):
+    name = evaluate(dlc, runs(1), write_standard([SOLVED], golden=[{"id": "other", "input": "Hi"}]))
+    page = web().get(f"/evaluations/{name}")
+    assert state(page)[0] == "unsure"
+    assert "of no example of the test set" in page.text

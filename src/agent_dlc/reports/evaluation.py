@@ -23,6 +23,7 @@ _MARKS: dict[State, tuple[str, Tone]] = {
     "unmet": ("✗", "bad"),
     "inconclusive": ("?", "unsure"),
     "monitored": ("·", "plain"),
+    "na": ("·", "quiet"),  # It has a rate if only runs outside the test set exercised the criterion.
 }
 _INTENTS_PER_TABLE = 4
 

@@ -82,6 +82,8 @@ class EvaluationView:
         if short := result.short_of_runs:
             needed = counted(self.terms.runs_per_example, "run")
             yield f"The standard asks for {needed} of each example, and these have fewer: {', '.join(short)}"
+        if result.outside_test_set:
+            yield "Some runs are of no example of the test set, or ask something else, so they count towards no gate"
         if result.unreadable:
             yield f"{counted(len(result.unreadable), 'record')} could not be read"
         if not self.judges("overall"):
