@@ -115,10 +115,11 @@ def search(count: int = 100_000) -> None:
             )
         print(f"Search, with {count:,} sessions")
         for text in ("", "s-77777", "u-4242", "ORDER", "kind", "assistant", "nowhere", "привет"):
-            began = time.monotonic()
+            began, cpu = time.monotonic(), time.process_time()
             with workspace.read() as con:
                 found = find_sessions(con, "bench", SessionFilter(search=text), 50)
-            print(f"  {text!r:12} {len(found.sessions):3} found in {time.monotonic() - began:.2f} s")
+            taken, cpu = time.monotonic() - began, time.process_time() - cpu
+            print(f"  {text!r:12} {len(found.sessions):3} found in {taken:.2f} s, with {cpu:.2f} s of CPU")
 
 
 def main() -> None:

@@ -66,15 +66,18 @@ def find_sessions(con: Connection, standard: str, wanted: SessionFilter, limit: 
     """Newest first, after the session whose id was searched for."""
     where, values = _conditions(standard, wanted)
     words = _folded(wanted.search).split()
-    query = f"""SELECT session, user_id, intent, agent_version, {_TIME}, record FROM {_KEPT} AND {where}
+    query = f"""SELECT session, user_id, intent, agent_version, {_TIME}, revision, stored FROM {_KEPT} AND {where}
         ORDER BY session = $exact DESC, {_NEWEST} LIMIT $size OFFSET $start"""
     # SQL narrows a search down to likely sessions, and `_preview` decides. So a search cannot skip rows in SQL.
     start, skip = (0, offset) if words else (offset, 0)
     size, rows = 2 * (skip + limit + 1), list[SessionRow]()
     while True:
         batch = con.execute(query, values | {"exact": wanted.search.strip(), "size": size, "start": start}).fetchall()
-        for session, user, intent, version, time, record in batch:
-            if (preview := _preview(Session.from_json(record), words)) is not None:
+        records = _records(con, {row[0] for row in batch}, {row[-1] for row in batch})
+        for session, user, intent, version, time, revision, _ in batch:
+            if len(rows) > skip + limit:
+                break
+            if (preview := _preview(Session.from_json(records[session, revision]), words)) is not None:
                 rows.append(SessionRow(session, user, intent, version, time.replace(tzinfo=UTC), preview))
         if len(rows) > skip + limit or len(batch) < size:
             break
@@ -101,6 +104,16 @@ def filter_choices(con: Connection, standard: str) -> dict[str, list[str]]:
         name: [one for (one,) in con.execute(f"{query} ORDER BY 1 LIMIT 500", {"standard": standard}).fetchall()]
         for name, query in queries.items()
     }
+
+
+def _records(con: Connection, sessions: set[str], stored: set[datetime]) -> dict[tuple[str, int], str]:
+    """By session and revision. The times spare DuckDB from decompressing the records of other days."""
+    if not sessions:
+        return {}
+    query = f"""SELECT session, revision, record FROM sessions
+        WHERE stored BETWEEN $first AND $last AND {among("session", "sessions")}"""
+    rows = con.execute(query, {"first": min(stored), "last": max(stored), "sessions": listed(sessions)}).fetchall()
+    return {(session, revision): record for session, revision, record in rows}
 
 
 def _conditions(standard: str, wanted: SessionFilter) -> tuple[str, dict[str, Any]]:
