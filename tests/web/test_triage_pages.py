@@ -82,7 +82,8 @@ def test_a_finding_marks_its_step_and_offers_a_passing_run_that_used_the_same_to
     page = client.get(f"/findings/{found['lookup-first']}?compare=1")
     assert marks(page) == {"1": "Fails: The rule lookup-first holds."}
     assert "Checked and done." in page.text
-    sessions = [read(client.get(path)) for path in re.findall(r'href="(/sessions/[^"]+)"', page.text)]
+    both = page.text + client.get(f"/findings/{found['lookup-first']}?session=hasty").text
+    sessions = [read(client.get(path)) for path in re.findall(r'href="(/sessions/[^"]+)"', both)]
     assert {re.match("Session (.*?) · ", one)[1] for one in sessions} == {"hasty", "a/b ?#é", "careful"}
 
 
