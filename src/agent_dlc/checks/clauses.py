@@ -1,4 +1,4 @@
-"""Why a condition is false: the clause that decided it, and the values that the clause saw. Used only on failure."""
+"""Why a condition failed a run: the clause that decided it, and the values that it saw. Used only on failure."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.expressions import LITERAL, Variables, expression
-from agent_dlc.traces.secrets import credential_spans
+from agent_dlc.traces.secrets import credential_spans, scrubbed
 
 _LONGEST_CLAUSE, _LONGEST_ALTERNATIVE, _LONGEST_VALUE, _MOST_VALUES, _MOST_ITEMS = 160, 48, 80, 8, 200
 _PATH = r"[A-Za-z_]\w*\b(?:\.\??\w+\b(?!\()|\[\??(?:\d+|'[^']*'|\"[^\"]*\")\])*"
@@ -19,20 +19,33 @@ class Why(NamedTuple):
     clause: str
     """On one line. It is the standard's text, so it holds no user data."""
     values: str
+    truth: str = "false"
 
     def __str__(self) -> str:
-        return f"this is false: {self.clause}" + (f"; {self.values}" if self.values else "")
+        return f"this is {self.truth}: {self.clause}" + (f"; {self.values}" if self.values else "")
 
 
 def why_false(source: str, variables: Variables) -> Why:
     variables = {name: cache(read) for name, read in variables.items()}
     number, clause = _false_clause(_one_line(source), variables)
+    return _why(number, clause, variables)
+
+
+def why_true(source: str, variables: Variables) -> Why:
+    """For a condition that describes what is forbidden: its first alternative that holds."""
+    variables = {name: cache(read) for name, read in variables.items()}
+    code = _one_line(source)
+    true = (one for one in enumerate(_split(code, "||"), 1) if _is_false(f"!({one[1]})", variables))
+    return _why(*next(true, (1, code)), variables)._replace(truth="true")
+
+
+def _why(number: int, clause: str, variables: Variables) -> Why:
     values = ", ".join(list(dict.fromkeys(_seen(clause, variables)))[:_MOST_VALUES])
     if len(clause) > _LONGEST_CLAUSE:  # The number tells apart two clauses that begin alike.
         alternatives = _split(clause, "||")
         width = max(_LONGEST_ALTERNATIVE, _LONGEST_CLAUSE // len(alternatives))
         clause = " || ".join(_shortened(one, width) for one in alternatives) + f" (clause {number})"
-    return Why(clause, values)
+    return Why(scrubbed(clause), values)
 
 
 def _shortened(code: str, width: int) -> str:

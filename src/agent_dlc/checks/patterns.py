@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from agent_dlc.checks.base import CannotTell, Narrowing, SkippedLookup
 from agent_dlc.checks.call_patterns import Searched, accompanied, args_fit, means_regex, spoke
-from agent_dlc.checks.clauses import Why, why_false
+from agent_dlc.checks.clauses import Why, why_false, why_true
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments, result
 from agent_dlc.checks.expressions import STEP_NAMES, Expression, Variables, expression, step_variables
 from agent_dlc.checks.json_schema import JsonSchema, violation
@@ -197,6 +197,10 @@ class Pattern(Narrowing):
     def why_not(self, scene: Scene, index: int) -> Why:
         """For a step at which `where` is false."""
         return why_false(self.where or "", self._variables(scene, index))
+
+    def why(self, scene: Scene, index: int) -> Why:
+        """For a step at which `where` is true."""
+        return why_true(self.where or "", self._variables(scene, index))
 
     def cause(self, session: Session, index: int) -> str:
         """The tool of a step that matched, if the pattern names tools. A rule about any tool has one cause."""

@@ -39,7 +39,11 @@ class Forbid(Pattern, Stepwise):
         if found.sure:
             how = " while speaking" if self.with_text else " together with another call" if self.parallel else ""
             runs = f" to run {' or '.join(self.shell.program)}" if self.shell and self.shell.program else ""
-            return scene.failure(did(session, found.sure) + runs + how, found.sure, self.cause(session, found.sure[0]))
+            cause = self.cause(session, found.sure[0])
+            if self.where and found.sure[0] not in scene.skipped:
+                why = self.why(scene, found.sure[0])
+                how, cause = f"{how}, where {why}", why.clause
+            return scene.failure(did(session, found.sure) + runs + how, found.sure, cause)
         return pass_unless_undecidable(found)
 
     def harmless_edits(self, session: Session) -> Edits:

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from agent_dlc.activities.feedback.queue import list_findings
 from agent_dlc.checks.base import fail
-from agent_dlc.checks.clauses import why_false
+from agent_dlc.checks.clauses import why_false, why_true
 from agent_dlc.privacy import Masker
+from agent_dlc.runtime.project import Project
+from agent_dlc.web.triage import Filter
 from tests.builders import criterion, write_standard
 from tests.production import AIRLINE, session, stored, write
 from tests.released.project import configure
@@ -29,7 +32,20 @@ ARGS = {"n": 5, "to": "a && b", "items": [{"n": 1}, {"n": 9}], "long": "x" * 99,
     ],
 )
 def test_the_false_clause_and_its_values(source, clause, values):
-    assert why_false(source, {"args": lambda: ARGS}) == (clause, values)
+    assert why_false(source, {"args": lambda: ARGS})[:2] == (clause, values)
+
+
+def test_a_forbidding_condition_gives_the_alternative_that_held():
+    why = why_true("args.n < 0 || args.n > 3", {"args": lambda: ARGS})
+    assert str(why) == "this is true: args.n > 3; args.n is 5"
+
+
+def test_the_queue_filters_by_any_intent_or_tool_of_a_finding(dlc):
+    standard = write_standard([criterion("quiet", {"forbid": {"tool": "*"}})], intents={"x": {}, "y": {}})
+    dlc("observe", standard, "--source", write([session("a", "get", intent="x"), session("b", "put", intent="y")]))
+    queue = list_findings(Project.open(None, None), standard)
+    filters = [Filter(tool="get"), Filter(tool="put"), Filter(intent="y"), Filter(tool="other")]
+    assert [[entry.sessions for entry in one.of(queue)] for one in filters] == [[2], [2], [2], []]
 
 
 def test_a_short_confidential_value_is_masked_in_a_reason():
@@ -67,6 +83,7 @@ def test_the_first_releases_findings_keep_their_sessions_and_alerts(dlc, judge):
     terms = Path("standard/wording.py")
     terms.write_text(terms.read_text() + "\nEDITED = True\n")
     assert dlc("observe", "standard", "--rescore", "--json").json["sessions"] > 0
+    assert before
     assert stored(failures) == before
     hard = {one["key"] for one in json.loads(Path("expected.json").read_text())["alerts"] if one["kind"] == "hard"}
     assert {

@@ -18,7 +18,7 @@ def observe_with_a_fault(dlc, monkeypatch):
     """The revision before missed a call that was not the first."""
 
     def faulty(self, session, example):
-        return fail("wiped", [1]) if session.steps[1].name == "wipe" else PASS
+        return fail("wiped", [1], "wipe") if session.steps[1].name == "wipe" else PASS
 
     def run(*more):
         folder = write_standard([NO_WIPE, SOLVED, *more], audit=AUDIT)
