@@ -14,6 +14,7 @@ from agent_dlc.activities.feedback.queue import (
     Queue,
     QueueEntry,
     Study,
+    dismissal_warning,
     failures,
     passing_run,
     queue_under,
@@ -114,6 +115,7 @@ def session(visit: Visit, wanted: Filtered, name: str, compare: bool = False) ->
             wanted=wanted.within(visit, standard),
             terms=studied.terms,
             findings=[one for one in (*queue.findings, *queue.leads) if one.id in studied.findings],
+            dismissal_warning=dismissal_warning,
             **_evidence(visit, studied, None, compare),
         )
 

@@ -54,7 +54,7 @@ def did(review: Review) -> str:
         return f"deferred it until {review.until:%Y-%m-%d}"
     if review.action == "assign":
         return f"assigned it to {review.words or 'nobody'}"
-    return _DID[review.action]
+    return _DID[review.action] + (f" in {review.session}" if review.alone else "")
 
 
 def said(review: Review) -> str:

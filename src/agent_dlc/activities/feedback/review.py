@@ -270,6 +270,9 @@ def _repeated(con: Connection, finding: Finding, history: list[Review], review: 
         same = [] if review.action == "confirm" and is_open else same
     elif is_open or (review.action != "confirm" and state.name != DECISIONS[review.action]):
         return None
+    if review.action == "confirm" and review.words:
+        # Another reviewer's expectation is not a repeat.
+        same = [one for one in same if one.by == review.by or one.words == review.words]
     return same[-1] if same else None
 
 
