@@ -32,7 +32,8 @@ def test_kill_9(fresh, name):
     assert expected[{"evaluate": "runs", "observe": "alerts", "feedback": "tickets"}[name]]
     while killed < KILLS:
         killed += kill(fresh(name), command, after := dice.uniform(0, seconds))
-        assert run(project, command)[0] in (0, 1), warned(project)
+        # Observe exits 3 when the only news is that the run before it was killed.
+        assert run(project, command)[0] in ((0, 1, 3) if name == "observe" else (0, 1)), warned(project)
         assert facts(project) == expected, f"killed after {after:.3f} s"
 
 

@@ -157,7 +157,8 @@ def _keep_users_apart(con: Connection, names: list[str]) -> None:
     """Drift counts a user once a day. The salt is thrown away, so nothing leads back to the user or to other days."""
     con.execute(
         f"""INSERT INTO pruned_users WITH visits AS (
-            SELECT session, arg_max(user_id, revision) || coalesce(arg_max(started, revision), min(stored))::DATE AS visit
+            SELECT session,
+                arg_max(user_id, revision) || coalesce(arg_max(started, revision), min(stored))::DATE AS visit
             FROM sessions GROUP BY session
         ) SELECT session, sha256(? || visit) FROM visits
         WHERE visit IN (SELECT visit FROM visits WHERE session {_AMONG})
