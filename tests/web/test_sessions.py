@@ -97,7 +97,7 @@ def long_finding(dlc):
     return dlc("triage", "list", "standard", "--json").json["findings"][0]["id"]
 
 
-def test_paging_through_a_finding_on_a_phone(long_finding, page):
+def test_paging_through_a_finding_on_a_phone(dlc, long_finding, page):
     page.goto(f"/findings/{long_finding}?session=s-4")
     page.keyboard.press("]")
     page.wait_for_url("**session=s-3")
@@ -113,4 +113,10 @@ def test_paging_through_a_finding_on_a_phone(long_finding, page):
     page.get_by_text("As a golden example").click()
     page.get_by_text("Add the golden example").click()
     assert "needs approval again" in page.get_by_role("status").inner_text()
+    page.get_by_text("Back to the session").click()
+    page.get_by_text("Scorer is wrong").first.click()
+    page.get_by_label("Why was the agent right?").fill("It was asked for.")
+    page.get_by_text("Dismiss this session").click()
+    page.wait_for_url("**done=**")
+    assert [one["session"] for one in dlc("triage", "show", long_finding, "--json").json["reviews"]] == ["s-3"]
     assert page.problems == []

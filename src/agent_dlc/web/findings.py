@@ -92,14 +92,11 @@ def finding(
     visit: Visit, wanted: Filtered, name: str, *, done: str = "", compare: bool = False, session: str = ""
 ) -> Response:
     with visit.project.workspace.held():
-        shown = show(visit.project, name)
+        shown = show(visit.project, name, session or None)
         if shown.finding is None:
             return RedirectResponse(triage.session_path(name), 303)
-        if session:
-            studied = study(visit.project, session, shown.standard)
-            if shown.finding.id not in studied.findings:
-                return RedirectResponse(wanted.within(visit, shown.standard).url(triage.session_path(session)), 303)
-            shown.session = studied.observed.session
+        if session and (shown.session is None or shown.session.session != session):  # It has left the finding.
+            return RedirectResponse(wanted.within(visit, shown.standard).url(triage.session_path(session)), 303)
         return finding_page(visit, wanted, shown, FormResult(done=done), compare=compare)
 
 
