@@ -251,7 +251,7 @@ def _shown(
 
     if len(findings) > 1 and (seen, session, revision) != (None, None, None):
         raise InputError("--seen, --session and --revision are for one finding")
-    return [Shown(utf8(one), seen, session and utf8(session), revision) for one in dict.fromkeys(findings)]
+    return [Shown(utf8(one) or "", seen, session and utf8(session), revision) for one in dict.fromkeys(findings)]
 
 
 def _finish(reviewed: list["Reviewed"], as_json: bool) -> None:

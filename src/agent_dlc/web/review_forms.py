@@ -11,7 +11,7 @@ from agent_dlc.activities.define.backtest import backtest_draft
 from agent_dlc.activities.feedback import review as reviewing
 from agent_dlc.activities.feedback.queue import finding_on, show, study
 from agent_dlc.activities.feedback.ticket_content import draft_criterion
-from agent_dlc.adapters.trackers import MarkdownTracker
+from agent_dlc.adapters.trackers.markdown import MarkdownTracker
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.files.text import read_text
 from agent_dlc.standard import load_standard
