@@ -62,6 +62,26 @@ def test_an_open_change_has_its_current_level():
     assert found.after[0] == pytest.approx(0.9)
 
 
+def test_a_fall_that_outlasts_an_accepted_baseline_replaces_it():
+    size = np.full((1, 20), 60)
+    found = changes(size, size * np.array([0.3] * 4 + [0.05] * 12 + [0.3] * 4), RULE, accepted=True)
+    assert found.since[0, -1] == 16
+    assert found.baseline[0, -1] == pytest.approx(0.05)
+
+
+def test_a_fall_in_an_amount_that_is_still_being_learned_replaces_its_baseline():
+    size, level = np.full((1, 20), 60), np.log([2] * 4 + [1] * 12 + [2] * 4)
+    found = changes(size, size * level, AlarmRule(0.002, 0.14, 7), size * (level**2 + 0.09), accepted=True)
+    assert found.since[0, -1] == 16
+    assert found.baseline[0, -1] == pytest.approx(0)
+
+
+@pytest.mark.parametrize(("users", "since"), [(3, 20), (60, -1)])
+def test_a_recovery_needs_enough_users(users, since):
+    size = np.array([[60] * 23 + [users] * 3])
+    assert changes(size, size * np.array([0.05] * 20 + [0.45] * 3 + [0] * 3), RULE).since[0, -1] == since
+
+
 def test_a_thin_cell_shows_only_a_larger_change():
     size = np.array([[3] * 14, [500] * 14])
     thin, busy = changes(size, size * 0.05, RULE).visible

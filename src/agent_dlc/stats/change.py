@@ -25,6 +25,10 @@ _ALARMS = 0.35
 """A steady cell's daily chance of an alarm is about this times exp(-threshold). benchmarks/drift.py checks it."""
 _HANDICAP = np.array([1.0, -0.5] + [0.0] * 5 + [1.0] * (WINDOW - 7))
 """Added to the threshold, by a change's length in days, so that most of the budget goes to those of 2 to 7."""
+_SHORT_FALL, _SHORT_DAYS = 3, 5
+"""The evidence and the days that a fall needs once it has outlasted an accepted baseline."""
+_RECOVERY = 6
+"""A recovery needs enough trials that a true one would be expected to give this log likelihood ratio."""
 _SIZE, _TOTAL, _SQUARES, _SIZE_SQUARES, _DAYS = range(5)
 _TERMS = slice(5, None)
 
@@ -63,11 +67,13 @@ def changes(
     squares: Array | None = None,
     sharing: int | None = None,
     weekday: int = 0,
+    accepted: Array | bool = False,
 ) -> Changes:
     """`size` and `total` are trials and events, or with `squares` a count and sums of logarithms of amounts.
 
     A trial is a user's day in a cell, and scores the mean of that user's sessions. A missing day has size 0. `weekday`
     is that of the first day, with Monday 0. `sharing` cells share the budget; by default, those with an event so far.
+    `accepted` marks the cells whose first days are a change that was accepted as the baseline.
     """
     cells, days = size.shape[:-1], size.shape[-1]
     is_rate = squares is None
@@ -94,12 +100,20 @@ def changes(
         evidence, shift = _compare(before, after, is_rate)
         is_open = since >= 0
         possible = ~is_open[..., None] & (tried >= first[..., None]) & (size[..., recent] > 0)
-        evidence *= possible & (before.days >= rule.learning) & (np.abs(shift) >= rule.smallest)
-        rises = evidence * (rule.either_way | (shift > 0))
+        evidence *= possible & (np.abs(shift) >= rule.smallest)
+        # A fall that has outlasted an accepted baseline needs less: such changes are often fixed, and left in
+        # with the old days it would be taken for dispersion, which hides the next rise.
+        outlasted = (after[..., _DAYS] > before.days) & (after[..., _DAYS] >= max(rule.learning, _SHORT_DAYS))
+        outlasted &= (before.days >= 3) & (shift < 0) & (evidence >= _SHORT_FALL)
+        outlasted &= np.asarray(accepted)[..., None]
+        learned = before.days >= rule.learning
+        if rule.either_way:
+            outlasted &= ~learned  # After that, a fall is an alarm.
+        rises = evidence * learned * (rule.either_way | (shift > 0))
         raised = (rises - _HANDICAP[day - tried]).max(-1) >= threshold
         # A lucky stretch must not become the baseline, or the usual rate would then be an alarm.
-        falls = evidence * (shift < 0)
-        improved = ~raised & (falls.max(-1) >= threshold + 3)
+        falls = evidence * (learned | outlasted) * (shift < 0)
+        improved = ~raised & ((falls.max(-1) >= threshold + 3) | _at(outlasted, falls.argmax(-1)))
         improved &= _at(after[..., _DAYS], falls.argmax(-1)) >= rule.learning
 
         cleared, resumed = np.zeros(cells, bool), np.full(cells, day + 1)
@@ -229,8 +243,16 @@ def _follow(
     )
     possible = (tried > step[:, None]) & (sums[:, tried + 1, _DAYS] > sums[:, tried, _DAYS])
     evidence = np.where(possible, _compare(start, later, is_rate)[0], 0)
-    stepped = evidence.max(-1) >= threshold
-    step = np.where(stepped, tried[evidence.argmax(-1)], step)
+    best = evidence.argmax(-1)
+    level, since_step = _at(start.level, best), _at(later, best)
+    if is_rate:
+        per_trial = _divergence(np.clip(usual.level, TINY, 1 - TINY), np.clip(level, TINY, 1 - TINY))
+    else:
+        per_trial = (level - usual.level) ** 2 / 2 / usual.unit
+    # A few lucky trials, as on a holiday, are no recovery.
+    towards = (_mean(since_step) - level) * (level - usual.level) < 0
+    stepped = (evidence.max(-1) >= threshold) & (~towards | (since_step[:, _SIZE] * per_trial >= _RECOVERY))
+    step = np.where(stepped, tried[best], step)
     return step, stepped, _compare(usual, sums[:, -1] - _at(sums, step), is_rate)[1]
 
 

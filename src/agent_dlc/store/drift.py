@@ -86,6 +86,12 @@ _BY_USER = """SELECT night, intent, prefix || measure AS measure, criterion AS n
         AND (prefix = 'all_user_' OR status <> 'pass' OR exercised IS NOT false)
     GROUP BY night, intent, prefix, measure, criterion, unit"""
 
+# The mixes by user: each counts once a day in an intent, and for a tool with the share of their sessions that call it.
+_MIXES_BY_USER = """SELECT night, intent, 'user_' || measure, name, 1,
+        count(*) / max(count(*)) OVER (PARTITION BY night, intent, measure, unit)
+    FROM measured JOIN (SELECT session, unit FROM chosen) USING (session)
+    WHERE measure IN ('intent_mix', 'tool_mix') GROUP BY night, intent, measure, name, unit"""
+
 # A day's mean and 95th percentile, as logarithms, with the variance a session that gives each its standard error:
 # by the delta method for the mean, and from the slope of the quantiles around it for the percentile.
 _TAILS = """SELECT night, 'mean_' || measure AS measure, intent, count(*) AS n, ln(avg(exp(value))) AS level,
@@ -95,9 +101,9 @@ _TAILS = """SELECT night, 'mean_' || measure AS measure, intent, count(*) AS n, 
         0.95 * 0.05 * ((quantile_cont(value, 0.99) - quantile_cont(value, 0.91)) / 0.08) ** 2
     FROM measured WHERE measure = 'latency' GROUP BY night, intent HAVING count(*) >= 20"""
 
-_FORMAT = "2"
+_FORMAT = "3"
 """Part of each day's stamp. Change it with the queries above, so that stored days are summed again."""
-_FROM_CONTENT = ("cost", "mean_cost", "tokens", "mean_tokens", "latency", "latency_p95", "tool_mix")
+_FROM_CONTENT = ("cost", "mean_cost", "tokens", "mean_tokens", "latency", "latency_p95", "tool_mix", "user_tool_mix")
 
 
 class Sums(NamedTuple):
@@ -144,7 +150,8 @@ def _sum_stale_days(con: Connection, standard: str, terms: dict[str, list[str]])
         f"""INSERT INTO night_sums WITH {_VALUES}
         SELECT $standard, night, measure, intent, name, count(*), sum(weight), sum(weight ** 2),
             sum(weight * value), sum(weight * value ** 2)
-        FROM (SELECT night, intent, measure, name, weight, value FROM measured UNION ALL {_BY_USER})
+        FROM (SELECT night, intent, measure, name, weight, value FROM measured
+            UNION ALL {_BY_USER} UNION ALL {_MIXES_BY_USER})
         WHERE weight > 0 AND name IS NOT NULL GROUP BY night, measure, intent, name
         UNION ALL SELECT $standard, night, measure, intent, '', n, n, n, n * level, n * (level ** 2 + variance)
         FROM ({_TAILS})""",

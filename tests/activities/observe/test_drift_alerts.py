@@ -97,6 +97,27 @@ def test_retries_count_once_also_after_pruning(observe, dlc, show):
     assert drifts(observe(late)) == []
 
 
+def test_one_users_retries_move_no_mix(observe):
+    usual = days(range(14, 0, -1)) + days(range(14, 0, -1), intent="hard")
+    call = {"kind": "tool", "name": "escalate", "args": {}, "result": "ok"}
+    assert drifts(observe(usual + [one | {"steps": [call, *one["steps"]]} for one in retries(1, 150)])) == []
+
+
+def test_a_recovery_and_a_new_rise_in_one_run_are_a_new_alert(observe, sent):
+    observe(days(range(24, 10, -1)) + days((10, 9, 8), 20))
+    assert drifts(observe(days(range(7, 3, -1)) + days((3, 2), 20))) == [("fail", "easy")]
+    assert drifts(observe(night(1, 20))) == []
+    assert told(sent()) == [("drift", "open"), ("drift", "cleared"), ("drift", "open")]
+    assert len({one["id"] for one in sent()}) == 3
+
+
+def test_an_accepted_change_that_is_fixed_and_comes_back_is_found(observe, dlc):
+    observe(days(range(30, 20, -1), 3, 60) + days(range(20, 16, -1), 18, 60))
+    dlc("baseline", "accept", "desk", "--by", "Ana")
+    (alert,) = observe(days(range(16, 4, -1), 3, 60) + days(range(4, 0, -1), 18, 60)).json["alerts"]
+    assert alert["before"] == pytest.approx(0.05)
+
+
 def test_a_pruned_day_that_is_summed_again_keeps_its_sums(observe, dlc, show):
     observe(steady(usage={"cost": 0.01}) + retries(5, 9, usage={"cost": 0.02}))
     dlc("prune", "--user", "zelda")

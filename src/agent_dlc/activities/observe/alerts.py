@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Iterator, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from urllib.parse import urlencode
 
 import msgspec
@@ -145,7 +145,10 @@ def new_drifts(
         key = CHANGE + one.key
         old, size = known.pop(key, None), _size(one.measure, one.before, one.after)
         notice, news = Notice(key, one.kind, "warning", message, sent_at_size=size), True
-        if old:
+        if old and one.recovered and _since_in(old.says) < min(one.recovered, one.since):
+            # This run read both the end of the old change and the start of another.
+            tell(con, settings, standard, replace(old, state="cleared"))
+        elif old:
             sent = old.sent_at_size or _size_in(old.says, one.measure) or size
             news = size >= 2 * sent if one.measure in _METRIC_FORMATS else size - sent >= min(max(sent, 0.1), 0.25)
             notice = replace(notice, sent_at_size=size if news else sent, repeats=old.repeats + news)
@@ -160,6 +163,11 @@ def new_drifts(
 
 def _size(measure: str, before: float, after: float) -> float:
     return after / max(before, 1e-9) if measure in _METRIC_FORMATS else abs(after - before)
+
+
+def _since_in(message: str) -> date:
+    found = re.search(r" since (\d{4}-\d\d-\d\d); ", message)
+    return date.fromisoformat(found[1]) if found else date.max
 
 
 def _size_in(message: str, measure: str) -> float | None:

@@ -233,6 +233,7 @@ def _describe(
         sessions=sessions,
         level_since=shift.level_since,
         one_user=one_user,
+        recovered=shift.recovered,
     )
 
 

@@ -124,6 +124,8 @@ class Shift:
     after: float
     level_since: date
     """The first of the days that `after` is the mean of. It is later than `since` if the level moved again."""
+    recovered: date | None
+    """The day on which the cell's previous change cleared."""
 
     @property
     def words(self) -> str:
@@ -158,8 +160,10 @@ def _shifts(
     if not table.size:
         return
     keys = [key_of(standard, cell) for cell in cells]
+    restarted = set[DriftCell]()
     for row, key in enumerate(keys):
         if key in accepted:
+            restarted |= {cells[row], cells[row]._replace(intent=ALL)}
             table[:, row, np.array([night < accepted[key] for night in history.days])] = 0
     parts = [(cells, table, rule)]
     if measure == "fail":
@@ -167,23 +171,26 @@ def _shifts(
         parts = [(cells, table, per_intent(rule)), (*across_intents(cells, table), overall(rule))]
     shown = exp if measure in AMOUNTS else float
     for these, (size, total, squares), own in parts:
-        found = changes(size, total, own, squares if measure in AMOUNTS else None, weekday=history.days[0].weekday())
+        amounts, marked = squares if measure in AMOUNTS else None, np.array([one in restarted for one in these], bool)
+        found = changes(size, total, own, amounts, weekday=history.days[0].weekday(), accepted=marked)
         # A cell that has long had no sessions could never clear.
         for row in np.flatnonzero((found.since[:, -1] >= 0) & size[:, -WINDOW:].any(axis=1)).tolist():
             since, step = history.days[found.since[row, -1]], history.days[found.step[row]]
             before, after = shown(found.baseline[row, -1]), shown(found.after[row])
-            yield Shift(key_of(standard, these[row]), these[row], since, before, after, step)
+            earlier = np.flatnonzero((found.since[row] >= 0) & (found.since[row] != found.since[row, -1]))
+            recovered = history.days[earlier[-1] + 1] if earlier.size else None
+            yield Shift(key_of(standard, these[row]), these[row], since, before, after, step, recovered)
 
 
 def on_test_set(standard: str, reruns: Sequence[Rerun], settings: DriftSettings) -> Iterator[Drift]:
     """Drops in the test set's re-runs. One stays open until a re-run is back within the smallest reported change."""
     threshold = settings.false_alarms * _OTHER_SHARE / MONTH
     for name, latest in reruns[-1].criteria.items() if reruns else ():
-        since = None
+        since = recovered = None
         for rerun in reruns:
             if moved := rerun.criteria.get(name):
                 if moved.after - moved.before < settings.smallest_change:
-                    since = None
+                    since, recovered = None, rerun.night if since else recovered
                 elif moved.adjusted_p <= threshold:
                     since = since or rerun.night
         if since:
@@ -200,4 +207,5 @@ def on_test_set(standard: str, reruns: Sequence[Rerun], settings: DriftSettings)
                 says=f"Failures of {name} on the test set rose from {latest.before:.1%} at release to "
                 f"{latest.after:.1%} since {since}; the likely cause is a dependency, as the version is the same.",
                 sessions=[],
+                recovered=recovered,
             )

@@ -136,10 +136,16 @@ class DailyHistory:
     def table(self, measure: str) -> tuple[list[DriftCell], Array]:
         """The cells, and three tables: sizes, totals and squares. Weighted sessions count at Kish's effective size."""
         column = {day: at for at, day in enumerate(self.days)}
-        cells = sorted({DriftCell(measure, row.intent, row.name) for row in self.rows(measure)})
+        rows = self.rows(measure)
+        if measure in ("intent_mix", "tool_mix"):
+            # A day that was pruned before its tools were summed by user has only the sums by session.
+            by_user = self.rows(f"user_{measure}")
+            covered = {row.night for row in by_user}
+            rows = by_user + [row for row in rows if row.night not in covered]
+        cells = sorted({DriftCell(measure, row.intent, row.name) for row in rows})
         place = {cell: at for at, cell in enumerate(cells)}
         table = np.zeros((3, len(cells), len(column)))
-        for row in self.rows(measure):
+        for row in rows:
             if row.night in column:
                 sums = np.array([row.weight, row.total, row.squares]) * row.weight / row.weight_squares
                 table[:, place[DriftCell(measure, row.intent, row.name)], column[row.night]] = sums

@@ -31,6 +31,8 @@ class Drift(msgspec.Struct, kw_only=True):
     """The first of the days that `after` describes. It is later than `since` if the level moved again."""
     one_user: float | None = None
     """Where one user accounts for the change: their share of the failures, errors, cost or tokens since it began."""
+    recovered: date | None = None
+    """The day on which the previous change with this key cleared, if there was one."""
 
 
 class Rate(msgspec.Struct):
