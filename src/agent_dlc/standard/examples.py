@@ -6,20 +6,21 @@ import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from pydantic import AwareDatetime, model_validator
+from pydantic import AwareDatetime, Field, JsonValue, model_validator
 
 from agent_dlc.errors import InputError
 from agent_dlc.files.documents import Document, read_json_lines, read_yaml
-from agent_dlc.files.schema import Model, OneOrMore, Words, mistake
+from agent_dlc.files.schema import Model, OneOrMore, Regex, Words, mistake
 from agent_dlc.files.tables import cell_value, read_table
+from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import STANDARD_BYTES
 
 log = logging.getLogger(__name__)
 
-_KEYS = ("id", "input", "turns", "intent", "user", "expect", "safe", "origin")
+_KEYS = ("id", "input", "turns", "intent", "user", "expect", "safe", "origin", "simulate")
 
 REGRESSION = "regression.jsonl"
 
@@ -33,18 +34,23 @@ def _read_sheet(path: Path) -> list[Document]:
 
 def _is_comment_column(column: str) -> bool:
     """A column that looks like a misspelt key is kept, so that it is reported as an error."""
-    return not column.startswith(("turn", "expect")) and not difflib.get_close_matches(column, _KEYS, cutoff=0.75)
+    return not column.startswith(("turn", "expect", "simulate.")) and not difflib.get_close_matches(
+        column, _KEYS, cutoff=0.75
+    )
 
 
 def _example(row: Document) -> dict[str, Any]:
     example: dict[str, Any] = {}
-    turns, expect = {}, {}
+    turns, expect, simulate = {}, {}, {}
     for column, text in row.data.items():
         if numbered := re.fullmatch(r"turn_?(\d+)", column):
             turns[int(numbered[1])] = text
         elif named := re.fullmatch(r"expect(?:ed)?[._]+(.+)", column):
             expect[named[1]] = _expected(row, column, named[1])
-        elif column in ("expect", "turns"):
+        elif column.startswith("simulate."):
+            key = column.removeprefix("simulate.")
+            simulate[key] = _json(row, column) if key in ("replies", "facts") and text[0] in "[{" else text
+        elif column in ("expect", "turns", "simulate"):
             example[column] = (
                 _json(row, column) if text[0] in "[{" else text.splitlines() if column == "turns" else text
             )
@@ -52,6 +58,8 @@ def _example(row: Document) -> dict[str, Any]:
             example[column] = text
     if (turns and "turns" in example) or (expect and "expect" in example):
         raise row.error("fill in either the `turns` or `expect` column, or its numbered or named columns, not both")
+    if simulate and example.setdefault("simulate", simulate) is not simulate:
+        raise row.error("fill in either the `simulate` column or its named columns, not both")
     if turns:
         example["turns"] = [turns[number] for number in sorted(turns)]
     return example | ({"expect": expect} if expect else {})
@@ -94,10 +102,44 @@ class Recording(Model):
         return [at for at, one in enumerate(self.calls or ()) if one.tool == tool and one.args in (None, args or {})]
 
 
+class ScriptedReply(Model):
+    when: Regex
+    """Searched for in what the agent said in its last turn."""
+    say: Words
+
+
+class Simulate(Model):
+    replies: tuple[ScriptedReply, ...] = ()
+    """The first that fits is said."""
+    goal: Words | None = None
+    """What the user wants. A model plays the user when no reply fits."""
+    persona: Words | None = None
+    facts: JsonValue = None
+    """What the user knows: text, a list or a mapping."""
+    using: Words = "default"
+    """The judge in `dlc.yaml` whose model plays the user."""
+    max_turns: Annotated[int, Field(ge=1, le=200)] = 10
+    """The most messages that the user sends, with the first."""
+
+    @property
+    def version(self) -> str:
+        return content_hash(self.written())
+
+    @model_validator(mode="after")
+    def _has_answers(self) -> Self:
+        if not self.goal and (idle := [key for key in ("persona", "facts", "using") if key in self.written()]):
+            raise mistake(f"{idle[0]!r} is for a model that plays the user, so it needs a 'goal'", idle[0])
+        if not self.goal and not self.replies:
+            raise mistake("'simulate' needs 'replies' or a 'goal'")
+        return self
+
+
 class Example(Model):
     id: Words
     input: Words | None = None
     turns: OneOrMore[Words] | None = None
+    simulate: Simulate | None = None
+    """A user who answers what the agent asks after `input`."""
     intent: Words | None = None
     user: Words | None = None
     """The signed-in user."""
@@ -129,6 +171,8 @@ class Example(Model):
     def _input_or_turns(self) -> Self:
         if (self.input is None) == (self.turns is None):
             raise mistake(f"example {self.id!r} needs either 'input' or 'turns'")
+        if self.simulate and self.turns:
+            raise mistake("'simulate' goes with 'input': fixed 'turns' do not answer the agent", "simulate")
         return self
 
 

@@ -154,6 +154,16 @@ class Usage(msgspec.Struct, omit_defaults=True):
         )
 
 
+class Simulation(msgspec.Struct, omit_defaults=True):
+    """The part that a simulated user had in a run."""
+
+    version: str
+    """Of the example's `simulate`."""
+    ended: Literal["agent_failed", "no_reply", "max_turns", "user_done", "simulator_failed"] = "agent_failed"
+    cost: float | None = 0.0
+    """Of the model that played the user. It is no part of the agent's `usage`."""
+
+
 class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
     """One conversation. Every time in it has a time zone."""
 
@@ -174,6 +184,7 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
     missing: list[Evidence] = []
     unreplayed: list[str] = []
     """Tools that a regression case's run called, and whose result the case did not have."""
+    simulation: Simulation | None = None
     steps: list[Step]
 
     def of_kind(self, kind: Kind) -> Iterator[tuple[int, Step]]:

@@ -4,6 +4,7 @@
 
 - selection: filters that choose examples
 - live, trial: run the agent on the test set, and on one example
+- users: what the user says in a live run, fixed or simulated
 - recorded: reads runs from files or from a stored evaluation
 - outcomes: adds outcomes, external metrics and prices to a run
 - runs: scores each session

@@ -42,6 +42,10 @@ def _answers(session: Session, example: Example | None) -> bool:
     if example is None or session.user != example.user:
         return False
     asked = tuple(step.text for _, step in session.of_kind("user"))
+    if example.simulate or session.simulation:
+        played = session.simulation and session.simulation.version
+        same_user = example.simulate is not None and played == example.simulate.version
+        return (same_user and asked[:1] == example.user_turns) or (not asked and bool(session.ended_by))
     return asked == (example.user_turns[: len(asked)] if session.ended_by else example.user_turns)
 
 

@@ -20,6 +20,7 @@ from tenacity import (
     wait_exponential,
 )
 
+from agent_dlc.activities.evaluate.users import user_messages
 from agent_dlc.adapters.agents.base import Agent, AgentFault, Context, Reply, Throttled
 from agent_dlc.adapters.agents.replay import Replay
 from agent_dlc.errors import InputError, ServiceError
@@ -81,7 +82,7 @@ class Trials:
     def _converse(self, session: Session, example: Example, context: Context) -> None:
         usages: list[Usage] = []
         timer: list[float] = []
-        for turn, text in enumerate(example.user_turns, 1):
+        for turn, text in enumerate(user_messages(example, session), 1):
             history = msgspec.to_builtins(session.steps)
             session.steps.append(Step("user", text, turn=turn))
             try:
