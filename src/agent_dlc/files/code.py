@@ -20,7 +20,14 @@ _data: dict[tuple[Path, str], str] = {}
 
 
 def load_function(target: str, root: Path, data: str = "") -> Callable[..., Any]:
-    """Loads the function from its current source in `root`. A module that is unchanged is not loaded again.
+    function: Callable[..., Any] = load_object(target, root, data)
+    if not callable(function):
+        raise InputError(f"{target} is not a function")
+    return function
+
+
+def load_object(target: str, root: Path, data: str = "") -> Any:
+    """Loads the object from its current source in `root`. A module that is unchanged is not loaded again.
 
     `data` is a version of the files that it reads, since a module may keep what it read.
     """
@@ -35,15 +42,12 @@ def load_function(target: str, root: Path, data: str = "") -> Callable[..., Any]
     # Cached bytecode misses an edit that keeps the size and falls in the same second.
     cached, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        function = reduce(getattr, name.split("."), importlib.import_module(module))
+        return reduce(getattr, name.split("."), importlib.import_module(module))
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot load {target} from {root}: {type(error).__name__}: {error}") from None
     finally:
         sys.dont_write_bytecode = cached
         _remember(set(sys.modules) - known, root)
-    if not callable(function):
-        raise InputError(f"{target} is not a function")
-    return function
 
 
 def _remember(modules: set[str], root: Path) -> None:

@@ -9,7 +9,7 @@ from agent_dlc.adapters.agents.replay import Replay, ReplayHook, ToolError
 from agent_dlc.adapters.agents.spans import Inbox
 from agent_dlc.adapters.agents.traced import TracedAgent
 from agent_dlc.config.evaluate import AgentSettings
-from agent_dlc.files.code import load_function
+from agent_dlc.files.code import load_object
 
 __all__ = [
     "Agent",
@@ -33,7 +33,7 @@ def open_agent(settings: AgentSettings, root: Path) -> Iterator[Agent]:
     """Raises InputError for what cannot be loaded or configured."""
     if settings.python:
         # First, so that the agent can set up its own telemetry as it is imported.
-        load_function(settings.python, root)
+        load_object(settings.python, root)
     with ExitStack() as stack:
         if inbox := _inbox(settings):
             stack.callback(inbox.close)
@@ -46,9 +46,9 @@ def replaces_tools(settings: AgentSettings, root: Path) -> bool:
     """Whether we ourselves put recorded results in place of its tools. Other agents may or may not use them."""
     if not settings.python:
         return False
-    from agent_dlc.adapters.agents.python import is_strands
+    from agent_dlc.adapters.agents.python import tools_replaced
 
-    return is_strands(load_function(settings.python, root))
+    return tools_replaced(settings.python, load_object(settings.python, root), settings.timeout)
 
 
 def trace_groups(settings: AgentSettings) -> list[str]:
@@ -65,7 +65,7 @@ def _adapter(settings: AgentSettings, root: Path, inbox: Inbox | None) -> Adapte
     if settings.python:
         from agent_dlc.adapters.agents.python import python_agent
 
-        return python_agent(settings.python, load_function(settings.python, root), settings.timeout)
+        return python_agent(settings.python, load_object(settings.python, root), settings.timeout)
     if settings.http:
         from agent_dlc.adapters.agents.http import HttpAgent
 

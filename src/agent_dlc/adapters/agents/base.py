@@ -69,6 +69,9 @@ class Reply:
 
 
 class Agent(Protocol):
+    takes_history: bool
+    """Whether it goes on from the `context.history` of its first turn."""
+
     def answer(self, text: str, context: Context) -> Reply:
         """One user turn, from any thread. It ends within the timeout.
 
@@ -100,6 +103,8 @@ class Call:
 
 
 class Adapter:
+    takes_history = False
+
     def invoke(self, call: Call) -> Reply:
         """Has the same timeout and raises the same errors as `Agent.answer`."""
         raise NotImplementedError
@@ -109,3 +114,15 @@ class Adapter:
 
     def close(self) -> None:
         """Stops whatever is still running."""
+
+
+class Conversation:
+    """One run of a framework's agent. Its first call brings any given history, and each brings `context.replay`."""
+
+    async def answer(self, call: Call) -> Reply | str:
+        """One turn. Text alone leaves the steps to the agent's spans."""
+        raise NotImplementedError
+
+    def so_far(self) -> list[Step]:
+        """The steps of a turn that broke off."""
+        return []

@@ -1,41 +1,79 @@
-"""An agent in this process: a function, sync or async, or a Strands agent."""
+"""An agent in this process: a function, sync or async, or a framework's agent."""
 
 import inspect
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context as otel_context
 from opentelemetry.baggage import set_baggage
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from agent_dlc.adapters.agents import strands
-from agent_dlc.adapters.agents.base import Adapter, AgentFault, Call, Reply
+from agent_dlc.adapters.agents.base import Adapter, AgentFault, Call, Conversation, Reply
 from agent_dlc.adapters.agents.deadline import SharedLoop, disown_workers, timed_out, within
+from agent_dlc.adapters.agents.frameworks import KINDS, Framework, adapter_name, framework_of
 from agent_dlc.errors import InputError, ServiceError
 
-_NOT_THE_AGENTS = ("NoCredentialsError", "NoRegionError", "TokenRetrievalError", "ModelThrottledException")
-"""What boto3 and Strands raise when the model is out of reach. Tools may have run, so the turn is not retried."""
+if TYPE_CHECKING:
+    from agent_dlc.adapters.agents.strands import Shared
+
+_NOT_THE_AGENTS = (
+    *("NoCredentialsError", "NoRegionError", "TokenRetrievalError", "ModelThrottledException"),
+    *("APIConnectionError", "RateLimitError"),
+)
+"""What models' clients raise when the model is out of reach. Tools may have run, so the turn is not retried."""
 
 
-def python_agent(name: str, target: Callable[..., Any], timeout: float) -> Adapter:
-    if strands.is_agent(target):
-        return _SharedObject(strands.Shared(name, target), timeout)
-    if _is_function(target):
+def python_agent(name: str, target: Any, timeout: float) -> Adapter:
+    if adapter_name(target) == "strands":
+        # The only one that keeps the conversation in the agent object.
+        from agent_dlc.adapters.agents.strands import Shared
+
+        return _SharedObject(Shared(name, target), timeout)
+    if adapter_name(target):
+        return _Conversations(name, lambda: target, timeout)
+    if _is_factory(target):
+        return _Conversations(name, target, timeout)
+    if _takes(target, 2):
         return _Function(lambda call: target(call.text, call.context), timeout)
-    if _takes(target, 0):
-        return _Factory(strands.Made(name, target), timeout)
-    raise InputError(f"{name} must take (text, context), be a Strands Agent, or take nothing and return one")
+    raise InputError(f"{name} must take (text, context), be {KINDS}, or take nothing and return one")
 
 
-def is_strands(target: Callable[..., Any]) -> bool:
-    """An Agent, or a factory. One that returns anything else is refused before it is asked a question."""
-    return strands.is_agent(target) or (not _is_function(target) and _takes(target, 0))
+def tools_replaced(name: str, target: Any, timeout: float) -> bool:
+    """A factory is called to see what it makes, which is asked no question."""
+    if not adapter_name(target) and _is_factory(target):
+        with closing(SharedLoop()) as loop:
+            try:
+                target = _call(target, loop, timeout)
+            except AgentFault as fault:
+                raise ServiceError(f"{name} made no agent: {fault}") from None
+        return _framework(name, target).replaces_tools(target)
+    framework = framework_of(target)
+    return bool(framework and framework.replaces_tools(target))
 
 
-def _is_function(target: Callable[..., Any]) -> bool:
-    return _takes(target, 2) and not strands.is_factory(target)
+def _framework(name: str, made: Any) -> Framework:
+    if framework := framework_of(made):
+        return framework
+    raise ServiceError(f"{name} returned {type(made).__name__}, not {KINDS}")
+
+
+def _is_factory(target: Any) -> bool:
+    """Tells `make(model=None, tools=None)` from `answer(text, context)` and from `answer(*args)`."""
+    if not _takes(target, 0):
+        return False
+    parameters = inspect.signature(target).parameters.values()
+    return not _takes(target, 2) or all(parameter.default is not parameter.empty for parameter in parameters)
+
+
+def _call(function: Callable[[], Any], loop: SharedLoop, timeout: float) -> Any:
+    deadline = time.monotonic() + timeout
+    with _crashes():
+        returned = within(timeout, function)
+        if inspect.isawaitable(returned):
+            return loop.run(returned, deadline - time.monotonic(), timed_out(timeout))
+        return returned
 
 
 def _takes(function: Callable[..., Any], arguments: int) -> bool:
@@ -52,29 +90,49 @@ class _Function(Adapter):
         self._loop = SharedLoop()
 
     def invoke(self, call: Call) -> Reply:
-        deadline = time.monotonic() + self._timeout
-        with _in_trace(call), _crashes():
-            returned = within(self._timeout, lambda: self._function(call))
-            if inspect.isawaitable(returned):
-                returned = self._loop.run(returned, deadline - time.monotonic(), timed_out(self._timeout))
-        return Reply.of(returned)
+        with _in_trace(call):
+            returned = _call(lambda: self._function(call), self._loop, self._timeout)
+        return returned if isinstance(returned, Reply) else Reply.of(returned)
 
     def close(self) -> None:
         self._loop.close()
         disown_workers()
 
 
-class _Factory(_Function):
-    def __init__(self, agents: strands.Made, timeout: float) -> None:
-        super().__init__(agents.answer, timeout)
-        self._agents = agents
+class _Conversations(_Function):
+    takes_history = True
+
+    def __init__(self, name: str, make: Callable[[], Any], timeout: float) -> None:
+        super().__init__(self._answer, timeout)
+        self._name, self._make = name, make
+        self._runs: dict[str, Conversation] = {}
+
+    def invoke(self, call: Call) -> Reply:
+        try:
+            return super().invoke(call)
+        except AgentFault as fault:
+            if not fault.steps and call.session in self._runs:
+                fault.steps = self._runs[call.session].so_far()
+            raise
 
     def end(self, session: str) -> None:
-        self._agents.forget(session)
+        self._runs.pop(session, None)
+
+    def _answer(self, call: Call) -> Any:
+        # A factory may block, so it runs here and not on the loop.
+        return self._converse(call, None if call.session in self._runs else self._make())
+
+    async def _converse(self, call: Call, made: Any) -> Reply | str:
+        if call.session not in self._runs:
+            agent = await made if inspect.isawaitable(made) else made
+            self._runs[call.session] = _framework(self._name, agent).Run(agent)
+        return await self._runs[call.session].answer(call)
 
 
 class _SharedObject(_Function):
-    def __init__(self, agent: strands.Shared, timeout: float) -> None:
+    takes_history = True
+
+    def __init__(self, agent: "Shared", timeout: float) -> None:
         super().__init__(agent.answer, timeout)
         self._agent = agent
 

@@ -1,59 +1,39 @@
 """A conversation of its own for each run of a Strands agent."""
 
 import copy
-import inspect
 import logging
 import threading
-from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
 
-from agent_dlc.adapters.agents.base import Call
+from agent_dlc.adapters.agents.base import Call, Conversation
 from agent_dlc.adapters.agents.replay import Replay, ReplayHook
 from agent_dlc.errors import InputError, ServiceError
 
 log = logging.getLogger(__name__)
 
 
-def is_agent(candidate: object) -> bool:
-    return any(kind.__name__ == "Agent" and kind.__module__.startswith("strands.") for kind in type(candidate).__mro__)
+_used: WeakSet[Any] = WeakSet()
 
 
-def is_factory(function: Callable[..., Any]) -> bool:
-    """Tells `make(model=None, tools=None)` from `answer(text, context)`, though both take two arguments."""
-    parameters = inspect.signature(function).parameters.values()
-    return all(parameter.default is not parameter.empty for parameter in parameters)
+def replaces_tools(agent: Any) -> bool:
+    return True
 
 
-class Made:
-    """A new agent for each run, from the user's factory."""
+class Run(Conversation):
+    """A new agent, from the user's factory."""
 
-    def __init__(self, name: str, factory: Callable[[], Any]) -> None:
-        self._name, self._factory = name, factory
-        self._agents: dict[str, Any] = {}
-        self._used: WeakSet[Any] = WeakSet()
+    def __init__(self, agent: Any) -> None:
+        if agent in _used:
+            raise ServiceError("the function returned the same Agent twice, so runs would share a conversation")
+        _used.add(agent)
+        self._agent, self._started = agent, False
 
-    def answer(self, call: Call) -> Any:
-        # A factory may block, so it runs here and not on the loop.
-        return self._answer(call, None if call.session in self._agents else self._factory())
-
-    def forget(self, session: str) -> None:
-        self._agents.pop(session, None)
-
-    async def _answer(self, call: Call, made: Any) -> str:
-        if call.session not in self._agents:
-            self._agents[call.session] = self._fresh(await made if inspect.isawaitable(made) else made)
-            if replay := call.context.get("replay"):
-                self._agents[call.session].hooks.add_hook(ReplayHook(replay))
-        return await _say(self._agents[call.session], call)
-
-    def _fresh(self, agent: Any) -> Any:
-        if not is_agent(agent):
-            raise ServiceError(f"{self._name} returned {type(agent).__name__}, not a Strands Agent")
-        if agent in self._used:
-            raise ServiceError(f"{self._name} returned the same Agent twice, so runs would share a conversation")
-        self._used.add(agent)
-        return agent
+    async def answer(self, call: Call) -> str:
+        if not self._started and (replay := call.context.get("replay")):
+            self._agent.hooks.add_hook(ReplayHook(replay))
+        self._started = True
+        return await _say(self._agent, call)
 
 
 class Shared:

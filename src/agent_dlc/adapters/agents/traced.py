@@ -100,11 +100,15 @@ class _Turn:
     began: float = field(default_factory=time.time)
     reply: Reply | None = None
     """None if the agent broke off."""
+    has_calls: bool = False
+    """It broke off, and its calls came with the fault. Its spans would repeat them."""
 
     @property
     def needs_trace(self) -> bool:
         reply = self.reply
-        return not reply or ("tools" in reply.missing and all(step.kind != "tool" for step in reply.steps))
+        if not reply:
+            return not self.has_calls
+        return "tools" in reply.missing and all(step.kind != "tool" for step in reply.steps)
 
     def ends_with(self, answer: str | None) -> bool:
         """An agent span with the answer that we were given is the last, so there is no need to wait for more."""
@@ -115,6 +119,7 @@ class _Turn:
 class TracedAgent:
     def __init__(self, adapter: Adapter, inbox: Inbox | None) -> None:
         self._adapter, self._inbox = adapter, inbox
+        self.takes_history = adapter.takes_history
         self._runs: dict[str, list[_Turn]] = {}
         self._closed = threading.Event()
         self._warned: set[str] = set()
@@ -126,7 +131,8 @@ class TracedAgent:
             self._inbox.expect(turn.call)
         try:
             turn.reply = self._adapter.invoke(turn.call)
-        except AgentFault:
+        except AgentFault as fault:
+            turn.has_calls = any(step.kind == "tool" for step in fault.steps)
             turns.append(turn)
             raise
         turns.append(turn)
@@ -200,7 +206,7 @@ def _with_paths(session: Session, turns: list[_Turn], paths: dict[int, TurnPath]
             steps += [replace(s, turn=asked, message=None if s.message is None else messages[s.message]) for s in work]
     missing: set[Evidence] = set()
     for at, turn in enumerate(turns):
-        lacks: set[Evidence] = set(turn.reply.missing) if turn.reply else set()
+        lacks: set[Evidence] = set(turn.reply.missing) if turn.reply else {"tools"}
         if at in paths:
             # We have the question and the answer ourselves. A turn that broke off may have a call still running.
             lacks = (lacks - {"tools"}) | (paths[at].missing - {"text"})
