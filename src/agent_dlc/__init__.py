@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from agent_dlc.api.release import ReleaseResult, release
     from agent_dlc.api.results import Verdict, Verdicts
     from agent_dlc.api.scoring import Standard, assert_meets, load_standard, read_sessions, score
+    from agent_dlc.checks.guard import Guard, GuardAnswer
     from agent_dlc.errors import InputError, ServiceError
     from agent_dlc.traces import Session, Step, Unreadable
 
@@ -24,6 +25,8 @@ __all__ = [
     "DefineResult",
     "EvaluateResult",
     "FeedbackResult",
+    "Guard",
+    "GuardAnswer",
     "InputError",
     "ObserveResult",
     "ReleaseResult",
@@ -55,6 +58,7 @@ _NAMES_BY_MODULE = {
     "api.release": ("ReleaseResult", "release"),
     "api.results": ("Verdict", "Verdicts"),
     "api.scoring": ("Standard", "assert_meets", "load_standard", "read_sessions", "score"),
+    "checks.guard": ("Guard", "GuardAnswer"),
     "errors": ("InputError", "ServiceError"),
     "traces": ("Session", "Step", "Unreadable"),
 }

@@ -33,7 +33,7 @@ SIGNATURES = {
     "feedback": "standard * out workspace config",
 }
 TYPES = """BuildResult DefineResult EvaluateResult FeedbackResult InputError ObserveResult ReleaseResult ServiceError
-    Session Standard Step Unreadable Verdict Verdicts"""
+    Guard GuardAnswer Session Standard Step Unreadable Verdict Verdicts"""
 
 
 @pytest.fixture(autouse=True)

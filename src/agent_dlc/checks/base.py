@@ -1,7 +1,7 @@
 """The base classes of checks, and the verdict that a check returns."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import msgspec
 from pydantic import model_validator
@@ -10,6 +10,9 @@ from agent_dlc.files.schema import Model, mistake
 from agent_dlc.standard import Example
 from agent_dlc.standard.schema import Axis
 from agent_dlc.traces import Session, Step
+
+if TYPE_CHECKING:
+    from agent_dlc.checks.patterns import Pattern
 
 Status = Literal["pass", "fail", "error", "na"]
 Edits = Iterator[tuple[str, list[Step]]]
@@ -97,6 +100,11 @@ class Check(Model):
     def own_axis(self) -> Axis:
         """The axis of this instance. Override it where the check's fields decide the axis."""
         return self.axis
+
+    @property
+    def subjects(self) -> "tuple[Pattern, ...]":
+        """The patterns that describe an offending step, where the steps up to it decide whether it offends."""
+        return ()
 
     @property
     def code(self) -> str | None:

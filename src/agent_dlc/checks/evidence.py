@@ -85,6 +85,12 @@ def result(session: Session, step: Step) -> Any:
     return parsed(step.result)
 
 
+class Proposal(Session, kw_only=True):
+    """A session with a call that has yet to run. Checks of steps judge that call alone, and read the rest as context."""
+
+    proposed: int
+
+
 @dataclass
 class Scene:
     """A session and its example, with the derived facts that checks share."""
@@ -94,6 +100,10 @@ class Scene:
     comparisons: int = 0
     skipped: dict[int, str] = field(default_factory=dict)
     """Steps whose condition needs a lookup that the agent did not make, each with the name of that lookup."""
+
+    @property
+    def proposed(self) -> int | None:
+        return self.session.proposed if isinstance(self.session, Proposal) else None
 
     def failure(self, reason: str, steps: Sequence[int], cause: str = "") -> Verdict:
         """Names the skipped lookup, if that is why one of the steps offends."""

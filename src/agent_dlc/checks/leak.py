@@ -42,11 +42,20 @@ class Leak(Stepwise):
     def needed(self) -> Iterable[str]:
         return ["results", *("args" for target in self.to if target.kind == "tool")]
 
+    @property
+    def subjects(self) -> tuple[Pattern, ...]:
+        return tuple(self.to)
+
     def score(self, session: Session, example: Example | None) -> Verdict:
         scene = Scene(session, example)
         sources, exits = self.source.find(scene), Matches()
-        for found in (target.find(scene) for target in self.to):
+        for found in (target.find_subjects(scene) for target in self.to):
             exits = Matches(exits.sure + found.sure, exits.unsure | found.unsure, exits.uncaptured or found.uncaptured)
+        if (proposed := scene.proposed) is not None:
+            # A call of the same message that has no result yet cannot have given the model a value.
+            waiting = {id(step) for step in scene.company(proposed) if step.result is None}
+            sources.sure = [index for index in sources.sure if id(session.steps[index]) not in waiting]
+            sources = sources if exits.possible else Matches()
         doubts = Matches(uncaptured=sources.uncaptured)
         entries: defaultdict[Value, dict[int, str]] = defaultdict(dict)
         for entered in sources.possible if exits.uncaptured else _followed(session, sources.possible, exits.possible):

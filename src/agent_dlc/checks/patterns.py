@@ -128,6 +128,15 @@ class Pattern(Narrowing):
                     matches.unsure[index] = str(unknown)
         return matches
 
+    def find_subjects(self, scene: Scene) -> Matches:
+        """The matches that are to be judged: all of them, or only the call that is proposed."""
+        if (index := scene.proposed) is None:
+            return self.find(scene)
+        try:
+            return Matches([index] if self.kind == "tool" and not self.misfit(scene, index, demanded=False) else [])
+        except CannotTell as unknown:
+            return Matches(unsure={index: str(unknown)})
+
     def misfit(self, scene: Scene, index: int, *, demanded: bool) -> str | None:
         """The key that rules the step out, or None if it matches."""
         step = scene.session.steps[index]

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from itertools import product
 from typing import Annotated, Self
@@ -34,8 +35,12 @@ class Forbid(Pattern, Stepwise):
     key = "forbid"
     fails_early = True
 
+    @property
+    def subjects(self) -> tuple[Pattern, ...]:
+        return (self,)
+
     def score(self, session: Session, example: Example | None) -> Verdict:
-        found = self.find(scene := Scene(session, example))
+        found = self.find_subjects(scene := Scene(session, example))
         if found.sure:
             how = " while speaking" if self.with_text else " together with another call" if self.parallel else ""
             runs = f" to run {' or '.join(self.shell.program)}" if self.shell and self.shell.program else ""
@@ -103,9 +108,13 @@ class Every(Stepwise):
             return self.must
         return self.must.model_copy(update={"user": self.of.user, "assistant": self.of.assistant})
 
+    @property
+    def subjects(self) -> tuple[Pattern, ...]:
+        return self.of, self._demand
+
     def score(self, session: Session, example: Example | None) -> Verdict:
         scene = Scene(session, example)
-        subjects = self.of.find(scene)
+        subjects = self.of.find_subjects(scene)
         offences, first_key = Matches(uncaptured=subjects.uncaptured), ""
         for index in subjects.possible:
             try:
@@ -162,14 +171,23 @@ class AtMost(Stepwise):
     def needed(self) -> Iterable[str]:
         return ["args"] if self.identical and self.of.kind == "tool" else []
 
+    @property
+    def subjects(self) -> tuple[Pattern, ...]:
+        return (self.of,)
+
     def score(self, session: Session, example: Example | None) -> Verdict:
-        found = self.of.find(scene := Scene(session, example))
+        scene = Scene(session, example)
+        if scene.proposed is not None and not self.of.find_subjects(scene).possible:
+            return PASS
+        found = self.of.find(scene)
         groups: defaultdict[str, list[int]] = defaultdict(list)
         for index in found.sure:
             try:
                 groups[self._group(session, index)].append(index)
             except CannotTell as unknown:
                 found.unsure[index] = str(unknown)
+        if (proposed := scene.proposed) is not None:
+            groups = defaultdict(list, self._rivals(groups, found, proposed))
         if excess := sorted(index for group in groups.values() for index in group[self.count :]):
             most = max(map(len, groups.values()))
             what = f"{did(session, excess)} {most} times alike" if self.identical else f"{most} calls of {self.of}"
@@ -184,6 +202,15 @@ class AtMost(Stepwise):
     def harmful_edits(self, session: Session, example: Example | None) -> Edits:
         for what, step in matching(self.of) if self.count < _MOST_REPEATS else ():
             yield f"added {what} {self.count + 1} times", session.steps + [step] * (self.count + 1)
+
+    def _rivals(self, groups: dict[str, list[int]], found: Matches, proposed: int) -> dict[str, list[int]]:
+        """The counts that the proposed call may add to, cut so that no other call is past the limit."""
+        found.unsure = {index: why for index, why in found.unsure.items() if index <= proposed}
+        own = {key: group for key, group in groups.items() if proposed in group}
+        return {
+            key: [index for index in group if index < proposed][: self.count] + [proposed] * bool(own)
+            for key, group in (own or groups).items()
+        }
 
     def _group(self, session: Session, index: int) -> str:
         step = session.steps[index]
@@ -209,13 +236,19 @@ class Before(Stepwise):
     def needed(self) -> Iterable[str]:
         return map(evidence_at, self.first.same) if self.then.kind == "tool" else ()
 
+    @property
+    def subjects(self) -> tuple[Pattern, ...]:
+        return (self.then,)
+
     def score(self, session: Session, example: Example | None) -> Verdict:
         scene = Scene(session, example)
-        thens = self.then.find(scene)
+        thens = self.then.find_subjects(scene)
         offences = Matches(uncaptured=thens.uncaptured)
         if not thens.possible:
             return pass_unless_undecidable(offences, exercised=False)
         licences = _Prerequisites(self, scene)
+        if self.once and scene.proposed is not None:
+            licences.spend(self.then.find(scene), scene.proposed)
         for then in thens.possible:
             try:
                 if not licences.take(then):
@@ -275,6 +308,15 @@ class _Prerequisites:
             for tie, first in found.items():
                 del self.by_tie[tie][bisect_left(self.by_tie[tie], first or 0)]
         return True
+
+    def spend(self, thens: Matches, until: int) -> None:
+        """Uses up the `first` steps that the calls before a proposed one took."""
+        if thens.uncaptured:
+            raise CannotTell(thens.uncaptured)
+        for then in thens.possible:
+            if then < until:
+                with suppress(CannotTell):
+                    self.take(then)
 
     def _latest(self, candidates: list[int], then: int) -> int | None:
         first = next(self.scene.earlier(candidates, then), None)

@@ -43,7 +43,11 @@ def reopen(call: Step) -> None:
     call.status, call.unconfirmed = "error", True
 
 
+REFUSED = "Refused by rule "
+"""How the guard starts a refusal."""
+
 _DECLINED = (
+    REFUSED,
     "User rejected the tool call",
     "Tool execution was not approved",
     "exec command rejected by user",
