@@ -96,18 +96,25 @@ class SignIns:
     """Signed cookies. Their key is kept in the workspace, so they outlast a restart."""
 
     def __init__(self, access: Access, workspace: Workspace) -> None:
-        self.access = access
+        self.access, self._workspace = access, workspace
         # Backups leave out names that start with a dot. Whoever has the key can sign in.
-        self._folder = workspace.create() / ".sign-in"
+        self._folder = workspace.folder / ".sign-in"
+        self._key = secrets.token_bytes(_KEY_BYTES)
+        self._failures: deque[tuple[float, str]] = deque()
+        self._lock = threading.Lock()
+        if workspace.folder.is_dir():  # Else the first sign-in stores it, so that looking creates no workspace.
+            self._store_key()
+
+    def _store_key(self) -> None:
+        """A key that is already stored is taken instead."""
+        self._workspace.create()
         self._folder.mkdir(mode=0o700, exist_ok=True)
         key = self._folder / "key"
         with file_lock(self._folder / "key.lock"):
             if not key.exists() or key.stat().st_size != _KEY_BYTES:
                 with atomic_write(key, mode=0o600) as file:
-                    file.write(secrets.token_bytes(_KEY_BYTES))
+                    file.write(self._key)
             self._key = key.read_bytes()
-        self._failures: deque[tuple[float, str]] = deque()
-        self._lock = threading.Lock()
 
     def cookie(self, purpose: str) -> str:
         """Its name. A browser sends a host's cookies to all of its ports, so each app needs names of its own."""
@@ -145,6 +152,7 @@ class SignIns:
         return None if ended else bytes.fromhex(name).decode()
 
     def sign_in(self, request: Request, response: Response, name: str) -> None:
+        self._store_key()
         content = f"{name.encode().hex()}.{int(time.time()) + _SIGNED_IN_SECONDS}.{secrets.token_hex(16)}"
         self.remember(request, response, "reviewer", f"{content}.{self._signature(content)}")
 
