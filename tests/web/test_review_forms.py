@@ -104,6 +104,22 @@ def test_several_findings_are_decided_together_or_not_at_all(dlc, web, finding):
     assert page.url.path == f"/findings/{lead}"
 
 
+def test_the_receipt_for_several_findings_names_the_session_of_each(dlc, web):
+    write_standard([NO_WIPE | {"check": {"forbid": {"tool": ["wipe", "drop"]}}}])
+    sessions = [{"session": f"s-{tool}", "steps": [user(), call(tool), says()]} for tool in ("wipe", "drop")]
+    dlc("observe", STANDARD, "--source", write_lines("log.jsonl", sessions))
+    client, ticked = web(), [one.id for one in list_findings(Project.open(), STANDARD).findings]
+    shown = re.findall(r"""name="shown" value='(.*?)'""", client.get("/decide", params={"finding": ticked}).text)
+    page = client.submit("/decide", action="confirm", shown=[html.unescape(one) for one in shown[:2]])
+    assert sorted(re.findall(r"You confirmed the failure in ([\w-]+)", page.text)) == ["s-drop", "s-wipe"]
+
+
+def test_the_receipt_for_dismissing_all_sessions_says_so(web, finding):
+    count = show(Project.open(), finding).finding.sessions
+    page = web().submit(f"/findings/{finding}", action="dismiss", words="No", seen=0, sessions=count)
+    assert "the scorer is wrong in all of the finding's sessions" in html.unescape(page.text)
+
+
 def test_the_dismissal_warning_has_the_current_tier(finding):
     write_standard([NO_WIPE | {"tier": "monitor"}])
     assert "no release waits" in show(Project.open(), finding).dismissal

@@ -61,8 +61,9 @@ def test_failures_that_watch_found_are_counted_and_linked(score, web):
     score([one | {"session": f"w{at}"} for at, one in enumerate(night(1, *["ok"] * 8, steps=[call("wipe")]))], "watch")
     page = web().get("/")
     assert "20% not met 2 of 10" in words(page.text)
+    (finding,) = re.findall(r'href="/findings/([\w-]+)', page.text)
     assert links(page, "/sessions") == [
-        "/sessions?standard=test&criterion=no-wipe&verdict=fail",
+        f"/sessions?standard=test&finding={finding}",
         f"/sessions?standard=test&intent=default&criterion=no-wipe&verdict=fail&day={YESTERDAY}",
     ]
     assert all("w7" in web().get(link).text for link in links(page, "/sessions"))

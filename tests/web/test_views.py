@@ -72,6 +72,15 @@ def test_an_empty_workspace_is_never_green_and_is_not_created(web, named):
     assert not Path(".dlc").exists()
 
 
+def test_alerts_of_one_criterion_differ_and_link_to_their_own_sessions(overview, web):
+    sessions = night(1, "please", steps=[call("wipe")]) + night(0, "please", "please", steps=[call("drop")])
+    page = overview(sessions, [NO_WIPE | {"check": {"forbid": {"tool": ["wipe", "drop"]}}}]).text
+    assert "failed 1 session · wipe" in words(page)
+    assert "failed 2 sessions · drop" in words(page)
+    linked = [web().get(html.unescape(link)).text for link in re.findall(r'href="(/sessions\?[^"]+)">Sessions<', page)]
+    assert sorted(sorted(set(re.findall(r"s-\d-\d", one))) for one in linked) == [["s-0-0", "s-0-1"], ["s-1-0"]]
+
+
 def test_a_clean_night_is_green_with_its_denominators(overview):
     page = overview(night(1, "please", "please", "please", "no"))
     assert state(page) == (

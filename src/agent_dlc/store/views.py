@@ -64,11 +64,6 @@ def open_alert_counts(con: Connection) -> dict[str, int]:
     return dict(con.execute("SELECT standard, count(*) FROM notices GROUP BY standard").fetchall())
 
 
-def finding_criteria(con: Connection, findings: Iterable[str]) -> dict[str, str]:
-    query = f"SELECT id, criterion FROM findings WHERE {among('id', 'ids')}"
-    return dict(con.execute(query, {"ids": listed(findings)}).fetchall())
-
-
 def last_used_version(con: Connection, standard: str) -> str | None:
     """The version of a standard that last scored production, else the one last stored."""
     query = """SELECT coalesce((SELECT arg_max(standard_version, scored) FROM observed WHERE standard = $1),

@@ -21,9 +21,10 @@ from agent_dlc.standard.schema import UNKNOWN, Axis
 from agent_dlc.stats.rates import wilson
 from agent_dlc.store.alerts import CHANGE, Notice, open_notices, silences
 from agent_dlc.store.drift import Sums
+from agent_dlc.store.findings import load_finding
 from agent_dlc.store.observe_runs import RunRecord, last_runs
 from agent_dlc.store.renames import former_names
-from agent_dlc.store.views import finding_criteria, observed_until, scored_days, verdict_sums
+from agent_dlc.store.views import observed_until, scored_days, verdict_sums
 from agent_dlc.store.workspace import Connection, stored_time
 from agent_dlc.web.visit import Visit, ago
 
@@ -255,7 +256,7 @@ def run_warnings(runs: Mapping[str, RunRecord], now: datetime) -> Iterator[str]:
             yield f"The last {name} run did not finish ({run.outcome})."
 
 
-def _alert_filters(con: Connection, scorers: Scorers, alerts: Sequence[Notice]) -> dict[str, dict[str, str]]:
+def _alert_filters(scorers: Scorers, alerts: Sequence[Notice]) -> dict[str, dict[str, str]]:
     """By key, the filters of the Sessions page that show an alert's sessions. Alerts about the pipeline have none."""
     standard, filters = scorers.standard, {}
     for criterion, intent, verdict in product(
@@ -264,10 +265,9 @@ def _alert_filters(con: Connection, scorers: Scorers, alerts: Sequence[Notice]) 
         wanted = {"criterion": criterion.id, "intent": "" if intent == ALL else intent, "verdict": verdict}
         filters[CHANGE + key_of(standard.name, DriftCell(verdict, intent, criterion.id))] = wanted
         filters[f"{'hard' if verdict == 'fail' else verdict}:{criterion.id}:{intent}"] = wanted
-    criteria = finding_criteria(con, (one.finding for one in alerts if one.finding))
     for alert in alerts:
-        if alert.finding in criteria:
-            filters[alert.key] = {"criterion": criteria[alert.finding], "verdict": "fail"}
+        if alert.finding:
+            filters[alert.key] = {"finding": alert.finding}
         elif alert.kind == "stop":
             filters[alert.key] = {"intent": alert.key.split(":", 2)[-1], "verdict": "fail"}
         elif alert.kind in ("hard", "error", "drift"):
@@ -302,7 +302,8 @@ def overview(visit: Visit, night: date | None = None) -> Response:
         window = (night, night) if night else latest_days(days, today)
         grid = _read_grid(con, scorers, *window, today) if window else None
         alerts, silenced = open_notices(con, name), silences(con, name)
-        filters = _alert_filters(con, scorers, alerts) if alerts else {}
+        filters = _alert_filters(scorers, alerts) if alerts else {}
+        findings = {one.key: load_finding(con, one.finding) for one in alerts if one.finding}
         runs: dict[str, RunRecord] = {one.kind: one for one in last_runs(con, name) if one.kind in OVERDUE}
     state = sentence(grid, alerts, today, chosen=bool(night))
     if state.tone == "good" and len(scorers.all) < len(scorers.standard.terms.criteria):
@@ -314,6 +315,7 @@ def overview(visit: Visit, night: date | None = None) -> Response:
         warnings=list(run_warnings(runs, now)),
         alerts=sorted(alerts, key=lambda one: one.severity != "critical"),
         filters=filters,
+        findings=findings,
         silenced=silenced,
         grid=grid,
         chosen=night,

@@ -54,6 +54,8 @@ def did(review: Review) -> str:
         return f"deferred it until {review.until:%Y-%m-%d}"
     if review.action == "assign":
         return f"assigned it to {review.words or 'nobody'}"
+    if review.action == "dismiss" and not review.alone:
+        return f"{_DID[review.action]} in all of the finding's sessions"
     return _DID[review.action] + (f" in {review.session}" if review.alone else "")
 
 
