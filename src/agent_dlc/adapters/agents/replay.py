@@ -1,7 +1,6 @@
 """A regression case's recorded tool results, served in place of the real tools."""
 
 import copy
-import json
 import logging
 import sys
 from collections import Counter
@@ -9,6 +8,7 @@ from threading import Lock
 from typing import Any
 
 from agent_dlc.adapters.agents.base import Context
+from agent_dlc.adapters.agents.history import as_text
 from agent_dlc.standard.examples import Recording
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Replay(Context):
             recorded = (self._recording.calls or ())[same[min(self._served[same[0]], len(same) - 1)]]
             self._served[same[0]] += 1
         if recorded.status == "error":
-            raise ToolError(_as_text(recorded.result))
+            raise ToolError(as_text(recorded.result))
         return copy.deepcopy(recorded.result)
 
 
@@ -62,14 +62,12 @@ class ReplayHook:
         from strands.tools.tools import PythonAgentTool
 
         replay, real = self.replay, event.selected_tool
-        # Structured output is how the model answers, and acts on nothing.
-        answers = type(real).__module__.startswith("strands.") and type(real).__name__ == "StructuredOutputTool"
-        if replay is None or replay["calls"] is None or answers:
+        if replay is None or replay["calls"] is None or is_structured_output(real):
             return
 
         def serve(use: Any, /, **_: Any) -> Any:
             try:
-                status, text = "success", _as_text(replay.call(use["name"], use["input"]))
+                status, text = "success", as_text(replay.call(use["name"], use["input"]))
             except ToolError as error:
                 status, text = "error", str(error)
             return {"toolUseId": use["toolUseId"], "status": status, "content": [{"text": text}]}
@@ -80,5 +78,6 @@ class ReplayHook:
         event.selected_tool = PythonAgentTool(name, spec, stand_in)
 
 
-def _as_text(result: Any) -> str:
-    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+def is_structured_output(tool: object) -> bool:
+    """It is how a Strands model answers, and acts on nothing."""
+    return type(tool).__module__.startswith("strands.") and type(tool).__name__ == "StructuredOutputTool"
