@@ -211,6 +211,11 @@ def test_only_a_graph_without_code_of_its_own_is_certain_to_be_replayed(kind, ce
     assert replaces_tools(AgentSettings(python="clerk:make"), Path.cwd()) is certain
 
 
+def test_a_providers_tool_is_not_certain_to_be_replayed(clerk):
+    write_agent("langchain", LANGCHAIN + "create_agent(model, [lookup, {'type': 'web_search'}])")
+    assert not replaces_tools(AgentSettings(python="clerk:agent"), Path.cwd())
+
+
 OWN_TOOL_NODE = """by_hand(lambda state: {"messages": [
         tool(globals()[call["name"]]).invoke(call) for call in state["messages"][-1].tool_calls]})"""
 

@@ -43,7 +43,9 @@ def replaces_tools(graph: Any) -> bool:
         if getattr(getattr(node, "func", None), "__module__", None) != "langchain.agents.factory":
             return False
         held = inspect.getclosurevars(node.func).nonlocals
-        return held.get("built_in_tools") == [] and not any(_middleware(node))
+        # A tool given as a dictionary runs at the model's provider.
+        at_provider = any(isinstance(tool, dict) for tool in held.get("default_tools", [{}]))
+        return not (at_provider or held.get("wrap_model_call_handler", True) or hasattr(held.get("model"), "bound"))
 
     return all(map(is_known, _nodes(graph)))
 
