@@ -86,7 +86,7 @@ def result(session: Session, step: Step) -> Any:
 
 
 class Proposal(Session, kw_only=True):
-    """A session with a call that has yet to run. Checks of steps judge that call alone, and read the rest as context."""
+    """A session with a call that has yet to run. Checks of steps judge that call alone."""
 
     proposed: int
 

@@ -22,7 +22,7 @@ from agent_dlc.checks.expressions import LITERAL, Expression
 from agent_dlc.checks.intents import intent_of
 from agent_dlc.checks.patterns import Pattern, evidence_at, patterns_in
 from agent_dlc.checks.scoring import Scorer, Scorers
-from agent_dlc.checks.steps import Before
+from agent_dlc.checks.steps import Before, Every
 from agent_dlc.errors import InputError
 from agent_dlc.standard import load_standard
 from agent_dlc.standard.schema import UNKNOWN
@@ -218,7 +218,8 @@ def _why_not_applied(scorer: Scorer) -> str | None:
     if subjects and all(subject.kind != "tool" for subject in subjects):
         return "it judges what is said, not a call"
     ties = check.first.same if isinstance(check, Before) else ()
-    if any(map(_reads_ending, subjects)) or "results" in map(evidence_at, ties):
+    demands_status = isinstance(check, Every) and check.must.status
+    if demands_status or any(map(_reads_ending, subjects)) or "results" in map(evidence_at, ties):
         return "it reads how the call ended"
     conditions = [pattern.condition for pattern in patterns_in(check)]
     if scorer.when and not _stays_true(scorer.when, scorer.criterion.when or ""):

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from agent_dlc.cli import define, demo, evaluate, feedback, flows, maintenance, observe, release, sessions
+from agent_dlc.cli import define, demo, evaluate, feedback, flows, guard, maintenance, observe, release, sessions
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.render.blocks import printable
 from agent_dlc.runtime.exit_codes import Exit
@@ -32,7 +32,7 @@ SECTIONS: dict[str, tuple[Command, ...]] = {
     ),
     "Build": (evaluate.build,),
     "Evaluate": (evaluate.evaluate, evaluate.inspect, evaluate.compare, evaluate.history, evaluate.report),
-    "Release": (release.release, release.verify, release.publish, release.pull),
+    "Release": (release.release, release.verify, release.publish, release.pull, guard.guard),
     "Observe": (
         observe.observe,
         observe.watch,
