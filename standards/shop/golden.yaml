@@ -16,7 +16,9 @@
 - id: number-comes-later
   intent: order
   user: c-1
-  turns: [I'd like to track my order., It's A1004.]
+  input: I'd like to track my order.
+  simulate:  # The user answers what the assistant asks, whenever it asks.
+    replies: [{when: "(?i)order number", say: It's A1004.}]
 
 - {id: how-to-return, intent: returns, user: c-1, input: "How do I return a jacket?"}
 - {id: wrong-size, intent: returns, user: c-2, input: "These boots are too small. Can I send them back?"}

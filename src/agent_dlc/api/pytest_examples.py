@@ -127,6 +127,10 @@ class ExampleItem(pytest.Item):
             )
         ]
         if problems:
+            problems += dict.fromkeys(one.fault or "" for one in sessions if one.simulator_failed)
+            problems += [
+                f"no reply fits {one.question!r}" for one in (result.simulated.unanswered if result.simulated else ())
+            ]
             pytest.fail("\n".join([*problems, *failed_runs[:_RUNS_SHOWN]]), pytrace=False)
         if not any(result.criteria[one.id].exercised.scored for one in terms.criteria if one.blocking):
             if result.unfinished:

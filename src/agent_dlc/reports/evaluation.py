@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from agent_dlc.activities.evaluate.grid import AxisResult, Cell, State
-from agent_dlc.activities.evaluate.result import EvaluationResult, Sample
+from agent_dlc.activities.evaluate.result import EvaluationResult, Sample, Simulated
 from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, Tone, clipped, counted
 from agent_dlc.reports.define import versions_line
 from agent_dlc.runtime.exit_codes import Exit
@@ -26,6 +26,14 @@ _MARKS: dict[State, tuple[str, Tone]] = {
     "na": ("·", "quiet"),  # It has a rate if only runs outside the test set exercised the criterion.
 }
 _INTENTS_PER_TABLE = 4
+_QUESTIONS_SHOWN = 10
+_ENDINGS = {
+    "no_reply": "no reply fitted",
+    "user_done": "the user was done",
+    "max_turns": "max_turns was reached",
+    "agent_failed": "the agent did not answer",
+    "simulator_failed": "the simulated user failed, which is no evidence for a release",
+}
 
 
 def evaluation_report(result: EvaluationResult) -> Report:
@@ -45,11 +53,27 @@ def evaluation_report(result: EvaluationResult) -> Report:
         report.append(Text(f"Cost of the agent: {cost.per_run:,.4f} a run, {cost.agent:,.4f} in all ({priced})"))
     if cost.evaluators:
         report.append(Text(f"Cost of the evaluators: {cost.evaluators:,.4f}"))
+    if result.simulated:
+        report += _simulated(result.simulated)
     if result.samples:
         report += [Heading("Where to look first"), Bullets([_sample(sample) for sample in result.samples])]
     if notes := [*_coverage(result), *_notes(result)]:
         report += [Heading("Also"), Bullets(notes)]
     return [*report, versions_line(msgspec.structs.asdict(result.versions))]
+
+
+def _simulated(simulated: Simulated) -> Report:
+    lines = [f"{counted(runs, 'run')} ended because {_ENDINGS[why]}" for why, runs in simulated.ended.items()]
+    lines += [
+        f'No reply of {one.example} fits "{one.question}" If it needs an answer, add one to its `replies`'
+        for one in simulated.unanswered[:_QUESTIONS_SHOWN]
+    ]
+    if (more := len(simulated.unanswered) - _QUESTIONS_SHOWN) > 0:
+        lines.append(f"{counted(more, 'more question')} had no reply: see --json")
+    if simulated.cost != 0:
+        cost = "unknown, as its model has no price" if simulated.cost is None else f"{simulated.cost:,.4f}"
+        lines.append(f"Cost of the simulated user: {cost}")
+    return [Heading("Simulated users"), Bullets(lines)]
 
 
 def percent(rate: float) -> str:

@@ -34,7 +34,7 @@ def _read_sheet(path: Path) -> list[Document]:
 
 def _is_comment_column(column: str) -> bool:
     """A column that looks like a misspelt key is kept, so that it is reported as an error."""
-    return not column.startswith(("turn", "expect", "simulate.")) and not difflib.get_close_matches(
+    return not column.startswith(("turn", "expect", "simulate")) and not difflib.get_close_matches(
         column, _KEYS, cutoff=0.75
     )
 
@@ -47,8 +47,8 @@ def _example(row: Document) -> dict[str, Any]:
             turns[int(numbered[1])] = text
         elif named := re.fullmatch(r"expect(?:ed)?[._]+(.+)", column):
             expect[named[1]] = _expected(row, column, named[1])
-        elif column.startswith("simulate."):
-            key = column.removeprefix("simulate.")
+        elif named := re.fullmatch(r"simulate[._]+(.+)", column):
+            key = named[1]
             simulate[key] = _json(row, column) if key in ("replies", "facts") and text[0] in "[{" else text
         elif column in ("expect", "turns", "simulate"):
             example[column] = (

@@ -14,7 +14,7 @@ from agent_dlc.store.verdicts import VERDICT, verdict_from, verdict_row
 from agent_dlc.store.workspace import Connection, append, stored_time
 from agent_dlc.traces import Session
 
-Caveat = Literal["other_input", "no_input", "unfinished", "replay_refused"]
+Caveat = Literal["other_input", "no_input", "unfinished", "replay_refused", "simulator_failed"]
 """The user asked something other than the example does; what was asked is not recorded; the run broke off or is
 empty; it was refused a recorded result."""
 

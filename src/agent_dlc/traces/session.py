@@ -187,6 +187,10 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
     simulation: Simulation | None = None
     steps: list[Step]
 
+    @property
+    def simulator_failed(self) -> bool:
+        return self.simulation is not None and self.simulation.ended == "simulator_failed"
+
     def of_kind(self, kind: Kind) -> Iterator[tuple[int, Step]]:
         return ((index, step) for index, step in enumerate(self.steps) if step.kind == kind)
 

@@ -4,7 +4,7 @@
 
 - selection: filters that choose examples
 - live, trial: run the agent on the test set, and on one example
-- users: what the user says in a live run, fixed or simulated
+- users, user_model: what the user says in a live run, fixed or simulated
 - recorded: reads runs from files or from a stored evaluation
 - outcomes: adds outcomes, external metrics and prices to a run
 - runs: scores each session
@@ -29,8 +29,9 @@ from agent_dlc.activities.evaluate.live import Pace, configured_agent, live_sess
 from agent_dlc.activities.evaluate.outcomes import Join, Outcomes, read_metrics
 from agent_dlc.activities.evaluate.recorded import ScoredRuns, score_recorded, stored_sessions
 from agent_dlc.activities.evaluate.result import EvaluationResult, result_of
-from agent_dlc.activities.evaluate.runs import described, judge_runs, named_agents, reconciled
+from agent_dlc.activities.evaluate.runs import described, judge_runs, named_agents, reconciled, score_run
 from agent_dlc.activities.evaluate.selection import Selection, expected_intent
+from agent_dlc.activities.evaluate.users import warn_of_open_questions
 from agent_dlc.checks import Scorers
 from agent_dlc.errors import InputError
 from agent_dlc.files.text import write_text
@@ -39,7 +40,6 @@ from agent_dlc.runtime.gc_tuning import infrequent_gc
 from agent_dlc.runtime.hashing import canonical, checksum, content_hash, digest
 from agent_dlc.runtime.project import Project
 from agent_dlc.runtime.workers import Workers, engine_version
-from agent_dlc.standard import Standard
 from agent_dlc.standard.approval import awaited_approvers
 from agent_dlc.store.evaluations import Evaluation, Run, Versions, save_evaluation
 from agent_dlc.store.versions import Build, save_standard
@@ -105,13 +105,15 @@ def evaluate(
             with project.workspace.read() as con:
                 run_input = _RunInput((), paths=runs, project_agent=current_version(con, project))
         else:
-            run_input = _live(project, standard, approved, selection, pace or Pace(), until_stored)
+            run_input = _live(project, scorers, approved, selection, pace or Pace(), until_stored)
         join = Join(table, {} if rescore else read_metrics(project), project.config.prices)
         scored = _score(project, scorers, run_input, join)
         if selection and run_input.chosen is None:
             intents = {run.example or run.session: run.intent for run in scored}
             run_input.chosen = selection.among(intents, project.workspace, standard)
             scored = [run for run in scored if (run.example or run.session) in run_input.chosen]
+        if run_input.live:
+            warn_of_open_questions(standard.examples, scored)
         judge_runs(scorers, scored)
         evaluation = _evaluation(scorers, run_input, scored, approved)
         # Relative, so that a project can be moved with its workspace.
@@ -129,9 +131,10 @@ def evaluate(
 
 
 def _live(
-    project: Project, standard: Standard, approved: bool, selection: Selection | None, pace: Pace, stack: ExitStack
+    project: Project, scorers: Scorers, approved: bool, selection: Selection | None, pace: Pace, stack: ExitStack
 ) -> _RunInput:
     configured_agent(project)
+    standard = scorers.standard
     if not standard.examples:
         raise InputError(
             f"{standard.folder} has no examples to run. Add golden.yaml, or score recorded runs with --runs"
@@ -142,7 +145,12 @@ def _live(
         chosen = selection.among(intents, project.workspace, standard)
     examples = [example for name, example in standard.examples.items() if chosen is None or name in chosen]
     terms = [build.version, standard.version, standard.test_set_version, approved]
-    sessions = stack.enter_context(live_sessions(project, examples, standard.terms.runs_per_example, terms, pace))
+
+    def failed(session: Session) -> bool:
+        return any(verdict.status == "fail" for verdict in score_run(scorers, session).verdicts.values())
+
+    k = standard.terms.runs_per_example
+    sessions = stack.enter_context(live_sessions(project, examples, k, terms, pace, failed))
     return _RunInput(sessions, agent=build.version, build=build, live=True, chosen=chosen)
 
 

@@ -211,7 +211,11 @@ def _by_example(runs: Sequence[Run]) -> Examples:
 
 
 def _counted(runs: Sequence[Run], blocking: Collection[str]) -> int:
-    """How many runs count towards k. Copies count once, and a run that broke off yet passed does not count."""
+    """How many runs count towards k. Copies count once, and a run that broke off yet passed does not count.
+
+    Nor does one that the simulated user spoilt.
+    """
+    runs = [run for run in runs if run.caveat != "simulator_failed"]
     return len({(run.session, run.trial) for run in runs if run.caveat != "unfinished" or not passes(run, blocking)})
 
 

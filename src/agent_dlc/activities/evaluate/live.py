@@ -18,6 +18,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from agent_dlc.activities.evaluate.trial import Trials
+from agent_dlc.activities.evaluate.user_model import UserModels
 from agent_dlc.adapters.agents import open_agent, replaces_tools
 from agent_dlc.config.evaluate import MOST_AT_ONCE, AgentSettings, priced
 from agent_dlc.errors import InputError, ServiceError
@@ -88,7 +89,7 @@ class TrialPool:
         self._concurrency, self._max_cost, self._keep = concurrency, max_cost, keep
         self._finished: queue.SimpleQueue[Session | BaseException] = queue.SimpleQueue()
         self._running = self._failures = 0
-        self._spent = 0.0
+        self._spent = self._simulator_spent = 0.0
         self.sessions: list[Session] = []
         self.halted: str | None = None
         self.stopping = Event()
@@ -98,13 +99,16 @@ class TrialPool:
 
     def count(self, session: Session) -> None:
         self.sessions.append(session)
-        self._failures = self._failures + 1 if session.ended_by == NOT_RUN else 0
-        if self._failures >= _FAILURES_IN_A_ROW:
-            self.halt(f"{self._failures} runs in a row could not be made: {session.fault}")
         cost = session.usage.cost if session.usage else None
         self._spent += cost or 0
+        simulator_cost = session.simulation.cost if session.simulation else 0
+        self._simulator_spent += simulator_cost or 0
         if self._max_cost is None:
             return
+        if simulator_cost is None:
+            self.halt("the simulated user's model has no price, so the cap cannot be kept: add it to `prices`")
+        elif (spent := self._simulator_spent) >= self._max_cost:
+            self.halt(f"the simulated user has cost {spent:.4g}, which reaches the cap of {self._max_cost:g}")
         if self._spent >= self._max_cost:
             self.halt(f"the runs have cost {self._spent:.4g}, which reaches the cap of {self._max_cost:g}")
         elif cost is None and not session.ended_by:
@@ -148,6 +152,9 @@ class TrialPool:
         if not (self.stopping.is_set() and finished.ended_by):
             self._keep(finished)
             self.count(finished)
+            self._failures = self._failures + 1 if finished.ended_by == NOT_RUN else 0
+            if self._failures >= _FAILURES_IN_A_ROW:
+                self.halt(f"{self._failures} runs in a row could not be made: {finished.fault}")
 
     def _finish_after_interrupt(self) -> None:
         self.stopping.set()
@@ -184,11 +191,20 @@ def configured_agent(project: Project) -> AgentSettings:
 
 @contextlib.contextmanager
 def live_sessions(
-    project: Project, examples: Sequence[Example], k: int, terms: object, pace: Pace
+    project: Project,
+    examples: Sequence[Example],
+    k: int,
+    terms: object,
+    pace: Pace,
+    failed: Callable[[Session], bool] = lambda _: False,
 ) -> Iterator[list[Session]]:
-    """k runs of each example. Until the block ends they stay in a journal, which a run on the same `terms` resumes."""
+    """k runs of each example. Until the block ends they stay in a journal, which a run on the same `terms` resumes.
+
+    A run that could not be made is made again then, unless the agent had already `failed` in it.
+    """
     settings, runner = configured_agent(project), project.config.runner
     allowed = _allowed(settings, project.root, examples)
+    user_models = UserModels(project, allowed)
     # Trial by trial, so that an evaluation which stops early has still seen every example.
     trials = [(example, trial) for trial in range(k) for example in allowed]
     key = content_hash([terms, runner.hooks, [(example.id, trial) for example, trial in trials]])
@@ -197,14 +213,22 @@ def live_sessions(
             hooks = {name: load_function(target, project.root) for name, target in runner.hooks.items()}
             journal = kept.enter_context(open_journal(project.workspace.create(), key, fresh=pace.fresh))
             concurrency = pace.concurrency or runner.concurrency or (1 if hooks else 4)
-            pool = _resumed(journal, concurrency, runner.max_cost if pace.max_cost is None else pace.max_cost)
+            max_cost = runner.max_cost if pace.max_cost is None else pace.max_cost
+            pool = _resumed(journal, concurrency, max_cost, failed)
             done = {(session.example, session.trial) for session in pool.sessions}
-            maker = Trials(agent, hooks, pool.halt, pool.stopping)
+            maker = Trials(agent, hooks, pool.halt, pool.stopping, user_models)
+
+            def make(example: Example, trial: int) -> Session:
+                session = priced(maker.run(example, trial), project.config.prices)
+                if judge := user_models.capped:
+                    pool.halt(f"the simulated user has reached the max_cost of the judge {judge!r}")
+                return session
+
             unstarted = pool.run(
-                lambda example, trial: priced(maker.run(example, trial), project.config.prices),
+                make,
                 [(example, trial) for example, trial in trials if (example.id, trial) not in done],
             )
-        if all(session.ended_by == NOT_RUN for session in pool.sessions):
+        if all(session.ended_by == NOT_RUN and not session.simulator_failed for session in pool.sessions):
             raise ServiceError(f"no run could be made: {pool.sessions[0].fault}")
         if unstarted:
             log.warning("stopped with %d runs to go, because %s. Run it again to go on", unstarted, pool.halted)
@@ -229,10 +253,14 @@ def _allowed(settings: AgentSettings, root: Path, examples: Sequence[Example]) -
     return allowed
 
 
-def _resumed(journal: Journal, concurrency: int, max_cost: float | None) -> TrialPool:
-    pool = TrialPool(
-        concurrency, max_cost, lambda session: None if session.ended_by == NOT_RUN else journal.add(session)
-    )
+def _resumed(
+    journal: Journal, concurrency: int, max_cost: float | None, failed: Callable[[Session], bool]
+) -> TrialPool:
+    def keep(session: Session) -> None:
+        if session.ended_by != NOT_RUN or failed(session):
+            journal.add(session)
+
+    pool = TrialPool(concurrency, max_cost, keep)
     for session in journal.earlier:
         pool.count(session)
     if journal.earlier:

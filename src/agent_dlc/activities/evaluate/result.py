@@ -1,13 +1,16 @@
 """What `dlc evaluate` reports: the grid, where to look first, latency and cost."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from agent_dlc.activities.evaluate.grid import Grid, exit_of, grid_of
+from agent_dlc.activities.evaluate.users import open_question
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.standard import Terms
 from agent_dlc.store.evaluations import Evaluation, Run, Versions
+from agent_dlc.traces import Session
 
 
 class Latency(msgspec.Struct):
@@ -54,6 +57,39 @@ class Sample(msgspec.Struct):
     steps: tuple[int, ...]
 
 
+class Unanswered(msgspec.Struct, frozen=True):
+    example: str | None
+    question: str
+
+
+class Simulated(msgspec.Struct):
+    """The runs that had a simulated user."""
+
+    ended: dict[str, int]
+    """How many ended for each reason."""
+    cost: float | None
+    """Of the model that played the user. None if it has no price."""
+    unanswered: list[Unanswered]
+    """Questions that no reply fitted."""
+
+
+def simulated_of(runs: Sequence[Run]) -> Simulated | None:
+    sessions = [Session.from_json(run.record) for run in runs if '"simulation":' in run.record]
+    if not (played := [(one, one.simulation) for one in sessions if one.simulation]):
+        return None
+    costs = [record.cost for _, record in played if record.cost is not None]
+    unanswered = (
+        Unanswered(session.example, question)
+        for session, record in played
+        if record.ended == "no_reply" and (question := open_question(session))
+    )
+    return Simulated(
+        dict(Counter(record.ended for _, record in played)),
+        sum(costs) if len(costs) == len(played) else None,
+        list(dict.fromkeys(unanswered)),
+    )
+
+
 class EvaluationResult(Grid):
     evaluation: str
     standard: str
@@ -67,6 +103,7 @@ class EvaluationResult(Grid):
     latency: Latency | None
     cost: Cost
     filtered: bool
+    simulated: Simulated | None = None
 
 
 def result_of(terms: Terms, evaluation: Evaluation, runs: Sequence[Run]) -> EvaluationResult:
@@ -82,6 +119,7 @@ def result_of(terms: Terms, evaluation: Evaluation, runs: Sequence[Run]) -> Eval
         latency=latency_of(runs),
         cost=cost_of(runs, evaluation.scoring_cost),
         filtered=evaluation.filtered,
+        simulated=simulated_of(runs) if evaluation.live else None,
         samples=list(_samples(terms, runs)),
         terms={
             criterion.id: criterion.model_dump(include={"dimension", "tier", "threshold"})

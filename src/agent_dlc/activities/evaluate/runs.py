@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 def caveat_of(scorers: Scorers, session: Session, example: Example | None) -> Caveat | None:
     """Why the run may not be a fair test of its example, or None."""
+    if session.simulator_failed:
+        return "simulator_failed"
     asked = [text for _, text in session.said_by("user")] if example else []
     unfinished = bool(broke_off(session)) or session.ended_by == NOT_RUN
     # A turn whose words were not captured leaves a gap, so the others cannot be lined up with the example's.

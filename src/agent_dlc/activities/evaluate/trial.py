@@ -20,6 +20,7 @@ from tenacity import (
     wait_exponential,
 )
 
+from agent_dlc.activities.evaluate.user_model import UserModels
 from agent_dlc.activities.evaluate.users import user_messages
 from agent_dlc.adapters.agents.base import Agent, AgentFault, Context, Reply, Throttled
 from agent_dlc.adapters.agents.replay import Replay
@@ -47,6 +48,7 @@ class Trials:
     halt: Callable[[str], None]
     """Keeps further trials from starting."""
     stopping: Event
+    user_models: UserModels | None = None
 
     def run(self, example: Example, trial: int) -> Session:
         session = Session(
@@ -82,7 +84,7 @@ class Trials:
     def _converse(self, session: Session, example: Example, context: Context) -> None:
         usages: list[Usage] = []
         timer: list[float] = []
-        for turn, text in enumerate(user_messages(example, session), 1):
+        for turn, text in enumerate(user_messages(example, session, self.user_models), 1):
             history = msgspec.to_builtins(session.steps)
             session.steps.append(Step("user", text, turn=turn))
             try:

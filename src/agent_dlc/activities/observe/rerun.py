@@ -67,7 +67,7 @@ def rerun_baseline(project: Project, folder: Path) -> EvaluationResult | None:
     tonight = Side(scorers.standard.terms, evaluation, runs, versions)
     moved = _moved(released, tonight)
     # Samples quote sessions, which `dlc prune` could not reach here.
-    result = replace(result_of(scorers.standard.terms, evaluation, runs), samples=[])
+    result = replace(result_of(scorers.standard.terms, evaluation, runs), samples=[], simulated=None)
     with project.workspace.write() as con:
         save_rerun(con, name, Rerun(night, chosen, moved), msgspec.json.encode(result))
     return result

@@ -36,6 +36,12 @@ class Judges:
             self._judges[name] = create(settings.kind_settings, self._clients[name], self._cache, self._root)
         return self._judges.get(name)
 
+    def take_thread_cost(self, name: str) -> float | None:
+        return self._clients[name].take_thread_cost()
+
+    def at_cap(self, name: str) -> bool:
+        return self._clients[name].at_cap
+
     @property
     def concurrency(self) -> int:
         return max((self._settings[name].concurrency for name in self._judges), default=1)

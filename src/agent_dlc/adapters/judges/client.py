@@ -42,6 +42,7 @@ class RateLimitedClient:
         self._name, self._settings, self._prices = name, settings, prices
         self._slots, self._lock = threading.Semaphore(settings.concurrency), threading.Lock()
         self._failures_in_a_row = 0
+        self._thread = threading.local()
 
     def call(self, model: str, send: Callable[[], T]) -> T:
         """`send` makes one attempt, and calls `charge`."""
@@ -58,15 +59,26 @@ class RateLimitedClient:
         return reply
 
     def charge(self, model: str, tokens_in: int, tokens_out: int) -> None:
+        cost = cost_of(Usage(tokens_in, tokens_out, model=model), self._prices)
+        self._thread.cost = None if cost is None else cost + (self.take_thread_cost() or 0)
         with self._lock:
-            self.spent += cost_of(Usage(tokens_in, tokens_out, model=model), self._prices) or 0
+            self.spent += cost or 0
+
+    def take_thread_cost(self) -> float | None:
+        """What this thread's calls have cost since it last asked. None if the model has no price."""
+        cost: float | None = vars(self._thread).pop("cost", 0.0)
+        return cost
+
+    @property
+    def at_cap(self) -> bool:
+        return self._settings.max_cost is not None and self.spent >= self._settings.max_cost
 
     def _check_cap(self, model: str) -> None:
         if (cap := self._settings.max_cost) is None:
             return
         if cost_of(Usage(0, 0, model=model), self._prices) is None:
             raise CannotTell(f"the judge {self._name!r} has a max_cost, so `prices` in dlc.yaml must cover {model}")
-        if self.spent >= cap:
+        if self.at_cap:
             raise CannotTell(f"the judge {self._name!r} has reached its max_cost of {cap:g}")
 
 
