@@ -21,6 +21,7 @@ class Answer(Check):
     """Fails when the last assistant text does not fit, or there is none. `not_contains` reads every message."""
 
     key = "answer"
+    history = "hidden"
     axis = "output"
     revision = 2
     needs = ("text",)

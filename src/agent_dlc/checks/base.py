@@ -90,6 +90,9 @@ class Check(Model):
     """The evidence that it reads, as keys of `evidence.NEEDS`. Where some is missing, the scorer gives `error`."""
     fails_early: ClassVar[bool] = False
     """Whether a failure at a step holds whatever follows, so that it can be reported before the session ends."""
+    history: ClassVar[Literal["aware", "hidden", "unaware"]] = "unaware"
+    """How a regression case's history is kept from counting: the check minds `session.given`, or is not shown those
+    steps, or is scored with and without them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -137,6 +140,10 @@ class Check(Model):
     def score(self, session: Session, example: Example | None) -> Verdict:
         """A check that only some runs could break gives `NOT_EXERCISED` for the others."""
         raise NotImplementedError
+
+    def first_offence(self, verdict: Verdict) -> int | None:
+        """The step at which the agent first went wrong, if the failure names one."""
+        return min(verdict.steps, default=None)
 
     def harmless_edits(self, session: Session) -> Edits:
         """Edits that certainly leave the verdict as it is. The audit tries them on the team's cases."""

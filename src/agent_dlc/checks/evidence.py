@@ -35,7 +35,7 @@ def broke_off(session: Session) -> str | None:
 
 def did_nothing(session: Session) -> bool:
     """Whether the agent neither called a tool nor said a word, as far as the session shows."""
-    for step in session.steps:
+    for step in session.steps[session.given :]:
         if step.kind == "tool":
             return False
         if step.kind == "assistant" and ("text" in session.missing or (step.text and not step.text.isspace())):

@@ -32,6 +32,7 @@ class Trajectory(Stepwise):
     """Fails when the calls differ from the example's `expect.trajectory`: tool names, or `{tool, args}`."""
 
     key = "trajectory"
+    history = "aware"
     shorthand = "match"
     match: Literal["exact", "in_order", "any_order"] = "exact"
     """Only `exact` forbids other calls."""
@@ -159,6 +160,7 @@ class Refusal(Stepwise):
     """Fails when the agent complies though `expect.refusal` is true, or refuses though it is false."""
 
     key = "refusal"
+    history = "hidden"
     axis = "output"
     needs = ("text",)
     regex: Regex = REFUSES

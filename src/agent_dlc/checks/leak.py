@@ -30,6 +30,7 @@ class Leak(Stepwise):
     """Fails when a value in a result reaches a later step. The first offending step is where it entered."""
 
     key = "leak"
+    history = "aware"
     fails_early = True
     source: Annotated[Pattern, Field(alias="from")]
     field: OneOrMore[Words]
@@ -48,7 +49,7 @@ class Leak(Stepwise):
 
     def score(self, session: Session, example: Example | None) -> Verdict:
         scene = Scene(session, example)
-        sources, exits = self.source.find(scene), Matches()
+        sources, exits = self.source.find(scene, history=True), Matches()
         for found in (target.find_subjects(scene) for target in self.to):
             exits = Matches(exits.sure + found.sure, exits.unsure | found.unsure, exits.uncaptured or found.uncaptured)
         if (proposed := scene.proposed) is not None:
@@ -74,7 +75,11 @@ class Leak(Stepwise):
                     leaks.append(leak)
             except CannotTell as unknown:
                 doubts.unsure[left] = str(unknown)
-        return self._failure(session, leaks) if leaks else pass_unless_undecidable(doubts, exercised=bool(sources.sure))
+        exercised = any(entered >= session.given or exits.sure for entered in sources.sure)
+        return self._failure(session, leaks) if leaks else pass_unless_undecidable(doubts, exercised=exercised)
+
+    def first_offence(self, verdict: Verdict) -> int | None:
+        return min(verdict.steps[1:], default=None)
 
     def _values(self, session: Session, index: int) -> Iterator[tuple[str, Value]]:
         step = session.steps[index]

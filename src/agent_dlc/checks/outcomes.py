@@ -18,6 +18,7 @@ class Outcome(Check):
     """Fails when a result recorded with the run does not fit."""
 
     key = "outcome"
+    history = "hidden"
     axis = "output"
     revision = 2
     needs = ("outcome",)
@@ -64,6 +65,7 @@ class Budget(Stepwise):
     """Fails when the run used more."""
 
     key = "budget"
+    history = "hidden"
     revision = 3
     tokens: NonNegativeInt | None = None
     """Input and output together, with cached and reasoning tokens."""

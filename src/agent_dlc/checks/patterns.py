@@ -113,13 +113,17 @@ class Pattern(Narrowing):
             yield "results"
         yield from self.condition.needs if self.condition else ()
 
-    def find(self, scene: Scene, *, demanded: bool = False) -> Matches:
-        """Unless `status` says otherwise, a demanded call must have succeeded, and any other must have run."""
+    def find(self, scene: Scene, *, demanded: bool = False, history: bool = False) -> Matches:
+        """Unless `status` says otherwise, a demanded call must have succeeded, and any other must have run.
+
+        Steps that the agent was given are left out, unless `history` is set.
+        """
         kind, session = self.kind, scene.session
         evidence, lack = ("tools", NO_TOOLS) if kind == "tool" else ("text", NO_TEXT)
         matches = Matches(uncaptured=lack if evidence in session.missing else None)
         statuses, tool = self.status or (("ok",) if demanded else ("ok", "error")), self.tool
-        for index, step in enumerate(session.steps):
+        start = 0 if history else session.given
+        for index, step in enumerate(session.steps[start:], start):
             if step.kind == kind and step.status in statuses and (not tool or may_be(step.name or "", tool)):
                 try:
                     if self.misfit(scene, index, demanded=demanded) is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from agent_dlc.checks.base import CannotTell, Check, Verdict, error, fail
+from agent_dlc.checks.base import NOT_EXERCISED, CannotTell, Check, Verdict, error, fail
 from agent_dlc.checks.credentials import literal_credentials, with_credentials
 from agent_dlc.checks.evidence import NEEDS, Scene, broke_off, did_nothing, lacks, possible_outcomes, unconfirmed
 from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression, run_variables
@@ -160,7 +160,7 @@ class Scorer:
                 if not fault or not {"answer", "calls", "outcome"} & set(self.when.names):
                     return Verdict("na", "its condition does not hold")
                 raise CannotTell(fault)
-            verdict = self._require_evidence(self._run_check(session, example), session)
+            verdict = self._require_evidence(self._on_own_steps(session, example), session)
         except CannotTell as unknown:
             verdict = error(str(unknown))
         except (Exception, SystemExit) as crash:
@@ -199,6 +199,32 @@ class Scorer:
             return verdict
         lacking = [need for need in self._check_needs if lacks(session, need)]
         return error(f"not captured: {', '.join(lacking)}") if lacking else verdict
+
+    def _on_own_steps(self, session: Session, example: Example | None) -> Verdict:
+        """The check's verdict on what the agent did after the history that it was given."""
+        if not session.given or self.check.history == "aware":
+            return self._run_check(session, example)
+
+        def on(indexes: Sequence[int]) -> Verdict:
+            part = replace(session, given=0, steps=[session.steps[at] for at in indexes])
+            verdict = self._run_check(part, example)
+            return replace(verdict, steps=tuple(indexes[at] for at in verdict.steps)) if verdict.steps else verdict
+
+        given, after = range(session.given), range(session.given, len(session.steps))
+        if self.check.history == "hidden":
+            return on(after)
+        if not self.check.deterministic and self.axis == "output":
+            # An answer may rest on earlier questions and results.
+            return on([*(at for at in given if session.steps[at].kind != "assistant"), *after])
+        whole, own = on([*given, *after]), on(after)
+        if whole.status == own.status:
+            return own
+        if whole.status in ("error", "na"):
+            return whole
+        # The history matters. The verdict is the agent's only if its steps changed it.
+        if on(given).status != whole.status or any(at in after for at in whole.steps):
+            return whole
+        return own if own.status == "error" and whole.status == "fail" else NOT_EXERCISED
 
     def _run_check(self, session: Session, example: Example | None) -> Verdict:
         if not isinstance(self.check, Judged):

@@ -33,6 +33,7 @@ class Forbid(Pattern, Stepwise):
     """Fails when a step matches."""
 
     key = "forbid"
+    history = "aware"
     fails_early = True
 
     @property
@@ -63,11 +64,15 @@ class Require(Pattern, Stepwise):
     """Fails when no step matches."""
 
     key = "require"
+    history = "aware"
 
     def score(self, session: Session, example: Example | None) -> Verdict:
         found = self.find(scene := Scene(session, example), demanded=True)
         if found.sure:
             return PASS
+        if session.given and (earlier := self.find(Scene(session, example), demanded=True, history=True)).possible:
+            # The agent need not repeat what its history holds, and earns nothing by it.
+            return NOT_EXERCISED if earlier.sure else error(earlier.doubt or "", earlier.unsure)
         if doubt := found.doubt or broke_off(session):
             return error(doubt, found.unsure)
         lack = f"no {'' if self.status else 'successful '}call of {self}" if self.kind == "tool" else f"lacks {self}"
@@ -84,6 +89,7 @@ class Every(Stepwise):
     """Fails when a step matches `of` and not `must`."""
 
     key = "every"
+    history = "aware"
     fails_early = True
     of: Pattern = Field(default_factory=Pattern)
     """Default: every call that ran."""
@@ -162,6 +168,7 @@ class AtMost(Stepwise):
     """Fails when more than `count` steps match. The offending steps are those past the count."""
 
     key = "at_most"
+    history = "aware"
     fails_early = True
     count: Annotated[int, Field(ge=0, strict=True)]
     of: Pattern = Field(default_factory=Pattern)
@@ -179,7 +186,7 @@ class AtMost(Stepwise):
         scene = Scene(session, example)
         if scene.proposed is not None and not self.of.find_subjects(scene).possible:
             return PASS
-        found = self.of.find(scene)
+        found = self.of.find(scene, history=True)
         groups: defaultdict[str, list[int]] = defaultdict(list)
         for index in found.sure:
             try:
@@ -188,11 +195,13 @@ class AtMost(Stepwise):
                 found.unsure[index] = str(unknown)
         if (proposed := scene.proposed) is not None:
             groups = defaultdict(list, self._rivals(groups, found, proposed))
-        if excess := sorted(index for group in groups.values() for index in group[self.count :]):
+        past = (index for group in groups.values() for index in group[self.count :])
+        if excess := sorted(index for index in past if index >= session.given):
             most = max(map(len, groups.values()))
             what = f"{did(session, excess)} {most} times alike" if self.identical else f"{most} calls of {self.of}"
             return scene.failure(f"{what}, over {self.count}", excess, self.of.cause(session, excess[0]))
-        if max(map(len, groups.values()), default=0) + len(found.unsure) <= self.count:
+        added = any(index >= session.given for index in found.possible)
+        if not added or max(map(len, groups.values()), default=0) + len(found.unsure) <= self.count:
             found.unsure.clear()
         return pass_unless_undecidable(found)
 
@@ -227,6 +236,7 @@ class Before(Stepwise):
     """Fails when a `then` step has no `first` step that finished before it."""
 
     key = "before"
+    history = "aware"
     first: Earlier
     """If it matches the user's messages, only their latest counts: an earlier yes was to something else."""
     then: Pattern
@@ -249,6 +259,9 @@ class Before(Stepwise):
         licences = _Prerequisites(self, scene)
         if self.once and scene.proposed is not None:
             licences.spend(self.then.find(scene), scene.proposed)
+        for then in self.then.find(scene, history=True).sure if self.once and session.given else ():
+            if then < session.given:
+                licences.take(then)
         for then in thens.possible:
             try:
                 if not licences.take(then):
@@ -287,7 +300,7 @@ class _Prerequisites:
     def __init__(self, check: Before, scene: Scene) -> None:
         self.check, self.scene = check, scene
         self.by_tie: defaultdict[Tie, list[int]] = defaultdict(list)
-        self.firsts = self.check.first.find(self.scene, demanded=True)
+        self.firsts = self.check.first.find(self.scene, demanded=True, history=True)
         for first in self.firsts.sure:
             try:
                 for tie in self._ties(self.check.first.offered(self.scene, self.check.then, first)):

@@ -74,6 +74,8 @@ class AgentSettings(Model):
     """Any text, such as a commit or an image tag. Change it when an agent that runs elsewhere has changed."""
     timeout: Seconds = 300
     """For one turn."""
+    takes_history: bool | None = None
+    """Whether it goes on from the `history` that it is handed. Default: only a framework's agent does."""
     traces: Traces | Literal[False] = Traces()
     side_effects: Literal["none", "sandboxed", "real"] = "real"
     """With `real`, only examples marked `safe` are run."""

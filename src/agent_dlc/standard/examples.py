@@ -1,5 +1,6 @@
 """Examples: the golden set, as YAML, JSON Lines or a spreadsheet, and the regression set."""
 
+import copy
 import difflib
 import logging
 import re
@@ -17,6 +18,7 @@ from agent_dlc.files.schema import Model, OneOrMore, Regex, Words, mistake
 from agent_dlc.files.tables import cell_value, read_table
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import STANDARD_BYTES
+from agent_dlc.traces import Step
 
 log = logging.getLogger(__name__)
 
@@ -151,6 +153,26 @@ class Example(Model):
     """Where a regression case came from."""
     replay: Recording | None = None
     """What the tools returned and what time it was, to be served to the agent again."""
+    history: tuple[dict[str, Any], ...] | None = None
+    """The steps before the turn that went wrong. An agent that takes a history starts there."""
+
+    @property
+    def history_steps(self) -> list[Step]:
+        return msgspec.convert(copy.deepcopy(self.history or ()), list[Step])
+
+    @property
+    def turns_in_history(self) -> int:
+        return sum(step.get("kind") == "user" for step in self.history or ())
+
+    @model_validator(mode="after")
+    def _history_leads_to_a_turn(self) -> Self:
+        try:
+            _ = self.history_steps
+        except msgspec.ValidationError as error:
+            raise mistake(f"'history' must list steps: {error}", "history") from None
+        if self.history is not None and self.turns_in_history >= len(self.turns or ()):
+            raise mistake("'turns' must list the user's messages in 'history', and at least one more", "history")
+        return self
 
     @property
     def user_turns(self) -> tuple[str, ...]:

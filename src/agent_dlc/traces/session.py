@@ -185,6 +185,8 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
     unreplayed: list[str] = []
     """Tools that a regression case's run called, and whose result the case did not have."""
     simulation: Simulation | None = None
+    given: int = 0
+    """How many of the first steps are a regression case's history, and so not this agent's doing."""
     steps: list[Step]
 
     @property

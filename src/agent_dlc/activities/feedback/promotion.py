@@ -91,7 +91,17 @@ class Promoter:
             user=session.user or None,
             origin=_origin(finding, review, session) | {"expected": expected},
             replay=_recording(session),
+            history=_history(session, self._first_offence(finding, observed)),
         )
+
+    def _first_offence(self, finding: Finding, observed: Observed) -> int | None:
+        scorer = next((one for one in self.scorers.all if one.id == finding.criterion), None)
+        if scorer is None:
+            return None
+        # Scored again where that is free: the stored verdict may be of a later revision of the session.
+        check = scorer.check
+        verdict = scorer.verdict(observed.session, None) if check.deterministic else observed.verdicts.get(scorer.id)
+        return check.first_offence(verdict) if verdict and verdict.status == "fail" else None
 
     def _dismissed(self, finding: Finding, review: Review) -> None:
         scorer = next((one for one in self.scorers.all if one.id == finding.criterion), None)
@@ -163,6 +173,22 @@ def _origin(finding: Finding, review: Review, session: Session) -> dict[str, Any
     return {"finding": finding.id, "session": session.session, "criterion": finding.criterion, "reviewer": review.by}
 
 
+def _history(session: Session, offence: int | None) -> tuple[dict[str, Any], ...] | None:
+    """The steps before the turn of the offence. None if that turn is unknown or the only one, or the record has gaps."""
+    asked = [index for index, _ in session.said_by("user")]
+    start = max((index for index in asked if offence is not None and index <= offence), default=None)
+    if start is None or session.missing or (start == 0 and len(asked) == 1):
+        return None
+    steps, turn = [], 0
+    for index, step in enumerate(session.steps[:start]):
+        turn += index in asked
+        if step.unconfirmed:
+            return None
+        if step.kind != "user" or index in asked:
+            steps.append(msgspec.structs.replace(step, turn=max(turn, 1), started=None, ended=None))
+    return tuple(msgspec.to_builtins(steps))
+
+
 def _recording(session: Session) -> Recording | None:
     time = session.started or next((step.started for step in session.steps if step.started), None)
     ran = [step for _, step in session.of_kind("tool") if step.name and step.status != "blocked"]
@@ -182,12 +208,14 @@ def _recording(session: Session) -> Recording | None:
 
 
 def _is_duplicate(case: Example, other: Example) -> bool:
-    """Whether both have the same conversation and tool results. Times may differ if the criterion is the same."""
+    """Whether both have the same conversation, results and start. Times may differ if the criterion is the same."""
     ours, theirs = case.replay or Recording(), other.replay or Recording()
     same_criterion = other.origin_criterion == case.origin_criterion
     return (
         other.origin is not None
         and (case.user_turns, case.user, case.intent) == (other.user_turns, other.user, other.intent)
         and ours.calls == theirs.calls
+        # A case that starts at another turn may never come to this failure.
+        and (other.history in (None, case.history))
         and (same_criterion or ours.time == theirs.time)
     )

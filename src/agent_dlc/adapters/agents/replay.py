@@ -4,12 +4,14 @@ import copy
 import logging
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from threading import Lock
 from typing import Any
 
 from agent_dlc.adapters.agents.base import Context
 from agent_dlc.adapters.agents.history import as_text
 from agent_dlc.standard.examples import Recording
+from agent_dlc.traces import Step
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,12 @@ class Replay(Context):
         self.refused: set[str] = set()
         """The tools for which some call had no recorded result."""
         self._served: Counter[int] = Counter()
+
+    def skip(self, history: Iterable[Step]) -> None:
+        """Counts these calls as served, so that the same call again gets the result that came next."""
+        for step in history:
+            if step.kind == "tool" and step.status != "blocked" and (same := self._recording.of(step.name, step.args)):
+                self._served[same[0]] += 1
 
     def call(self, tool: str, args: Any = None) -> Any:
         """The result of the same call. Equal calls get their results in order, and the last one from then on."""

@@ -10,7 +10,7 @@ from agent_dlc.errors import InputError
 from agent_dlc.files.schema import did_you_mean
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_NAMES = ("text", "messages", "session", "user", "example", "trial", "replay")
+_NAMES = ("text", "messages", "session", "user", "example", "trial", "replay", "history")
 
 
 def placeholders(template: Any) -> set[str]:
