@@ -193,7 +193,7 @@ class Example(Model):
     def _input_or_turns(self) -> Self:
         if (self.input is None) == (self.turns is None):
             raise mistake(f"example {self.id!r} needs either 'input' or 'turns'")
-        if self.simulate and self.turns:
+        if self.simulate and self.turns and self.history is None:
             raise mistake("'simulate' goes with 'input': fixed 'turns' do not answer the agent", "simulate")
         return self
 

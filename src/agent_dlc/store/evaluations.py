@@ -14,9 +14,9 @@ from agent_dlc.store.verdicts import VERDICT, verdict_from, verdict_row
 from agent_dlc.store.workspace import Connection, append, stored_time
 from agent_dlc.traces import Session
 
-Caveat = Literal["other_input", "no_input", "unfinished", "replay_refused", "simulator_failed"]
+Caveat = Literal["other_input", "no_input", "unfinished", "replay_refused", "simulator_failed", "unanswered"]
 """The user asked something other than the example does; what was asked is not recorded; the run broke off or is
-empty; it was refused a recorded result."""
+empty; it was refused a recorded result; a case's run made no call, and ended on a question."""
 
 
 class Versions(msgspec.Struct, frozen=True):

@@ -5,7 +5,7 @@ These are msgspec structs because one Observe run reads millions of steps. `None
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -185,7 +185,7 @@ class Session(msgspec.Struct, omit_defaults=True, kw_only=True):
     unreplayed: list[str] = []
     """Tools that a regression case's run called, and whose result the case did not have."""
     simulation: Simulation | None = None
-    given: int = 0
+    given: Annotated[int, msgspec.Meta(ge=0)] = 0
     """How many of the first steps are a regression case's history, and so not this agent's doing."""
     steps: list[Step]
 

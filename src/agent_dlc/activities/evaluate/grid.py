@@ -59,13 +59,18 @@ def _cases(terms: Terms, evaluation: Evaluation, examples: Examples) -> Iterator
 
 
 def _case_untested(origin: str, criteria: Sequence[str], runs: Sequence[Run]) -> str | None:
-    for name in criteria:
-        if errors := sum(run.verdicts[name].status == "error" for run in runs):
-            return f"could not be scored by {name} on {errors} of its {len(runs)} runs"
     if refused := sum(run.caveat == "replay_refused" for run in runs):
         return (
             f"did not exercise {origin}: {refused} of its {len(runs)} runs made a call that has no recorded "
             "result. Add that result to the case's `replay.calls`"
+        )
+    for name in criteria:
+        if errors := sum(run.verdicts[name].status == "error" for run in runs):
+            return f"could not be scored by {name} on {errors} of its {len(runs)} runs"
+    if waiting := sum(run.caveat == "unanswered" for run in runs):
+        return (
+            f"did not exercise {origin}: {waiting} of its {len(runs)} runs made no call, and ended on a question. "
+            "Answer it in the case's `simulate`, or say what should happen instead in its `expect`"
         )
     if idle := sum(not any(run.verdicts[name].exercised for name in criteria) for run in runs):
         return (

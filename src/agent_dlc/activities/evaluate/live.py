@@ -207,9 +207,17 @@ def live_sessions(
     user_models = UserModels(project, allowed)
     # Trial by trial, so that an evaluation which stops early has still seen every example.
     trials = [(example, trial) for trial in range(k) for example in allowed]
-    key = content_hash([terms, runner.hooks, [(example.id, trial) for example, trial in trials]])
+    key = content_hash(
+        [terms, runner.hooks, settings.takes_history, [(example.id, trial) for example, trial in trials]]
+    )
     with contextlib.ExitStack() as kept:
         with _isolate_agent(), open_agent(settings, project.root) as agent:
+            if not agent.takes_history and (cases := sum(bool(example.history) for example in allowed)):
+                log.warning(
+                    "%d regression cases start from their first turn, and may not come to what went wrong. "
+                    "If the agent can go on from a given `history`, set `agent.takes_history: true` in dlc.yaml",
+                    cases,
+                )
             hooks = {name: load_function(target, project.root) for name, target in runner.hooks.items()}
             journal = kept.enter_context(open_journal(project.workspace.create(), key, fresh=pace.fresh))
             concurrency = pace.concurrency or runner.concurrency or (1 if hooks else 4)

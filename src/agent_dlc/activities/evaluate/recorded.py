@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agent_dlc.activities.evaluate.outcomes import Join
 from agent_dlc.activities.evaluate.runs import score_run
+from agent_dlc.activities.evaluate.users import starts_at_failure
 from agent_dlc.checks import Scorers
 from agent_dlc.errors import InputError
 from agent_dlc.runtime.workers import WorkerContext, Workers
@@ -42,6 +43,17 @@ def _answers(session: Session, example: Example | None) -> bool:
     if example is None or session.user != example.user:
         return False
     asked = tuple(step.text for _, step in session.of_kind("user"))
+    if example.history is not None or session.given:
+        start = example.turns_in_history + 1
+        versions = (session.simulation and session.simulation.version, example.simulate and example.simulate.version)
+        if versions[0] != versions[1]:
+            return False
+        if starts_at_failure(example, session):
+            return (
+                session.steps[: session.given] == example.history_steps and asked[:start] == example.user_turns[:start]
+            )
+        turns = example.user_turns[: len(asked)] if session.ended_by else example.user_turns
+        return not session.given and asked[: len(turns)] == turns
     if example.simulate or session.simulation:
         played = session.simulation and session.simulation.version
         same_user = example.simulate is not None and played == example.simulate.version

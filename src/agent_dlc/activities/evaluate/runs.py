@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from agent_dlc.activities.evaluate.users import awaits_reply, last_words, starts_at_failure
 from agent_dlc.checks import Scorers, intent_of
+from agent_dlc.checks.base import error
 from agent_dlc.checks.evidence import broke_off, did_nothing
 from agent_dlc.checks.expectations import unread_expectations
 from agent_dlc.runtime.hashing import canonical, checksum
@@ -28,12 +30,14 @@ def caveat_of(scorers: Scorers, session: Session, example: Example | None) -> Ca
     unfinished = bool(broke_off(session)) or session.ended_by == NOT_RUN
     # A turn whose words were not captured leaves a gap, so the others cannot be lined up with the example's.
     comparable = bool(asked) and len(asked) == len(list(session.of_kind("user")))
-    if example and comparable and not _asks(example, asked, unfinished):
+    if example and comparable and not _asks(example, session, asked, unfinished):
         return "other_input"
     if unfinished or did_nothing(session):
         return "unfinished"
     if example and _stopped_by_replay(scorers, session, example):
         return "replay_refused"
+    if example and example.history is not None and _only_asked(scorers, session, example):
+        return "unanswered"
     return "no_input" if example and not comparable else None
 
 
@@ -41,11 +45,35 @@ def _plain(text: str) -> str:
     return re.sub(r"\s+", " ", unicodedata.normalize("NFKC", text)).strip().casefold()
 
 
-def _asks(example: Example, asked: list[str], unfinished: bool) -> bool:
+def _asks(example: Example, session: Session, asked: list[str], unfinished: bool) -> bool:
     turns = [_plain(text) for text in example.user_turns]
     if example.input is not None:
         return [_plain(asked[0])] == turns  # A simulated user may have gone on from there.
+    if starts_at_failure(example, session):
+        turns = turns[: example.turns_in_history + 1]
+    if example.history is not None:
+        asked = asked[: len(turns)]  # What follows depends on what the agent asked.
     return [_plain(text) for text in asked] == (turns[: len(asked)] if unfinished else turns)
+
+
+def _is_about_calls(scorers: Scorers, case: Example) -> bool:
+    origins = [one for one in scorers.all if one.id in (case.origin_criterion, *case.origin_also)]
+    return bool(origins) and all(one.axis == "behavior" and "text" not in one.needs for one in origins)
+
+
+def _only_asked(scorers: Scorers, session: Session, case: Example) -> bool:
+    """Whether the agent made no call and still waits for an answer. It then passes a prohibition without deciding."""
+    called = any(step.kind == "tool" for step in session.steps[session.given :])
+    return not called and not case.expect and _is_about_calls(scorers, case) and awaits_reply(last_words(session.steps))
+
+
+def _refused_calls(session: Session, example: Example | None) -> list[int]:
+    """The agent's calls that failed and have no recorded result."""
+    recording = example.replay if example else None
+    if recording is None or recording.calls is None:
+        return []
+    failed = ((at, step) for at, step in session.of_kind("tool") if at >= session.given and step.status == "error")
+    return [at for at, step in failed if not recording.of(step.name, step.args)]
 
 
 def _stopped_by_replay(scorers: Scorers, session: Session, example: Example) -> bool:
@@ -56,12 +84,11 @@ def _stopped_by_replay(scorers: Scorers, session: Session, example: Example) -> 
     calls = [step for _, step in session.of_kind("tool") if step.status != "blocked"]
     # A command or a service does its own replay, so only its steps show a refusal.
     refused = {*session.unreplayed}
-    refused |= {step.name or "" for step in calls if step.status == "error" and not recording.of(step.name, step.args)}
+    refused |= {session.steps[at].name or "" for at in _refused_calls(session, example)}
     if not refused:
         return False
     # For a rule on calls, a run that made every recorded call is a fair test, even if some arguments differed.
-    origins = [one for one in scorers.all if one.id in (example.origin_criterion, *example.origin_also)]
-    on_calls = bool(origins) and all(one.axis == "behavior" and "text" not in one.needs for one in origins)
+    on_calls = _is_about_calls(scorers, example)
     recorded = Counter(call.tool for call in recording.calls)
     return not (on_calls and refused <= recorded.keys() and recorded <= Counter(step.name for step in calls))
 
@@ -114,6 +141,16 @@ def score_run(scorers: Scorers, session: Session, intent: str | None = None) -> 
     example = scorers.standard.examples.get(session.example or "")
     intent = intent or intent_of(scorers.standard.terms, session, example)
     verdicts = scorers.score(session, example, intent, "evaluate")
+    if (refused := _refused_calls(session, example)) and any(one.status == "fail" for one in verdicts.values()):
+        # A failure that a recorded result might have prevented is the case's gap, and not the agent's fault.
+        steps = [
+            replace(one, status="ok", result=None) if at in refused else one for at, one in enumerate(session.steps)
+        ]
+        served = scorers.score(replace(session, steps=steps), example, intent, "evaluate")
+        tools = ", ".join(sorted({str(steps[at].name) for at in refused}))
+        for name, verdict in verdicts.items():
+            if verdict.status == "fail" and served[name].status != "fail":
+                verdicts[name] = error(f"the case has no recorded result for the call of {tools}", refused)
     return Run(
         session.session,
         session.example,

@@ -62,6 +62,11 @@ class Trials:
         )
         shown = Context(session=session.session, example=example.id, trial=trial, user=example.user)
         replay = shown["replay"] = Replay(example.id, example.replay) if example.replay else None
+        if self.agent.takes_history:
+            session.steps = example.history_steps
+            session.given = len(session.steps)
+        if replay is not None:
+            replay.skip(session.steps)
         whole = Context(shown, expect=copy.deepcopy(example.expect), state=None)
         try:
             if "setup" in self.hooks:
@@ -74,7 +79,9 @@ class Trials:
                     session.unreplayed = sorted(replay.refused)
             if "outcome" in self.hooks:
                 # With a hook to judge it, the agent does not get to report its own reward.
-                session.outcome = self._outcome(Context(whole, steps=msgspec.to_builtins(session.steps)))
+                session.outcome = self._outcome(
+                    Context(whole, steps=msgspec.to_builtins(session.steps[session.given :]))
+                )
         except (HookFailed, InputError, ServiceError) as error:
             session.ended_by, session.fault = NOT_RUN, str(error)
         finally:
@@ -84,7 +91,8 @@ class Trials:
     def _converse(self, session: Session, example: Example, context: Context) -> None:
         usages: list[Usage] = []
         timer: list[float] = []
-        for turn, text in enumerate(user_messages(example, session, self.user_models), 1):
+        first = len(session.said_by("user")) + 1
+        for turn, text in enumerate(user_messages(example, session, self.user_models), first):
             history = msgspec.to_builtins(session.steps)
             session.steps.append(Step("user", text, turn=turn))
             try:

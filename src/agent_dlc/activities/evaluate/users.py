@@ -16,15 +16,54 @@ from agent_dlc.traces.session import Simulation
 log = logging.getLogger(__name__)
 
 _REGEX_SECONDS = 2.0
+_REQUEST = regex.compile(
+    r"(?i)[?\uff1f\u061f]|\b(?:please|kindly|let me know|tell me|give me|confirm|provide|reply|I(?:'ll| will)? need)\b"
+)
+_CLOSING = regex.compile(
+    r"(?i)\b(?:(?:is there )?anything else|if you (?:have|need) any|if you need (?:further|more))\b[^.!?\n]*[.!?]?"
+)
 
 
 def user_messages(example: Example, session: Session, models: UserModels | None = None) -> Iterator[str]:
     """What the user says. Each message is asked for once the agent's answer to the last is in the session."""
     if example.simulate:
         session.simulation = Simulation(example.simulate.version)
+    if starts_at_failure(example, session):
+        yield from _from_failure(example, session, models)
+        return
     yield from example.user_turns
     if example.simulate:
         yield from simulated(example.simulate, session, models)
+
+
+def starts_at_failure(example: Example, session: Session) -> bool:
+    """Whether it is a case's run that starts at the turn that went wrong, and not a fallback to its `turns`."""
+    return example.history is not None and session.given == len(example.history)
+
+
+def _from_failure(example: Example, session: Session, models: UserModels | None) -> Iterator[str]:
+    """The failing turn, then answers: a scripted reply that fits, else the recorded user's next words."""
+    first, *later = example.user_turns[example.turns_in_history :]
+    yield first
+    simulate, scripted = example.simulate, 1
+    while later:
+        said = last_words(session.steps)
+        if simulate and scripted < simulate.max_turns and (reply := _scripted(simulate, said)):
+            scripted += 1
+            yield reply
+        elif awaits_reply(said):
+            yield later.pop(0)
+        else:
+            if session.simulation:
+                session.simulation.ended = "no_reply"
+            return
+    if simulate:
+        yield from simulated(simulate, session, models)
+
+
+def awaits_reply(said: str) -> bool:
+    """Whether the agent asked for something, with a question mark or without. "Anything else?" ends a task."""
+    return bool(_REQUEST.search(_CLOSING.sub("", said)))
 
 
 def simulated(simulate: Simulate, session: Session, models: UserModels | None = None) -> Iterator[str]:

@@ -174,7 +174,7 @@ def _origin(finding: Finding, review: Review, session: Session) -> dict[str, Any
 
 
 def _history(session: Session, offence: int | None) -> tuple[dict[str, Any], ...] | None:
-    """The steps before the turn of the offence. None if that turn is unknown or the only one, or the record has gaps."""
+    """The steps before the turn of the offence. None if it is unknown or the only turn, or the record has gaps."""
     asked = [index for index, _ in session.said_by("user")]
     start = max((index for index in asked if offence is not None and index <= offence), default=None)
     if start is None or session.missing or (start == 0 and len(asked) == 1):

@@ -39,6 +39,8 @@ def open_agent(settings: AgentSettings, root: Path) -> Iterator[Agent]:
             stack.callback(inbox.close)
             inbox.wait = (settings.traces and settings.traces.wait) or inbox.wait
         adapter = stack.enter_context(closing(_adapter(settings, root, inbox)))
+        if settings.takes_history is not None:
+            adapter.takes_history = settings.takes_history
         yield stack.enter_context(closing(TracedAgent(adapter, inbox)))
 
 

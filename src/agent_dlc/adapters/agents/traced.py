@@ -194,16 +194,19 @@ def _paths(turns: list[_Turn], traces: dict[str, list[Fragment]]) -> dict[int, T
 
 def _with_paths(session: Session, turns: list[_Turn], paths: dict[int, TurnPath]) -> Session:
     """Each path goes between its turn's question and answer."""
-    steps: list[Step] = []
+    steps = session.steps[: session.given]
     numbers = count(max((step.message or 0 for step in session.steps), default=0) + 1)
     asked = 0
-    for step in session.steps:
+    for step in session.steps[session.given :]:
         steps.append(step)
         if step.kind == "user":
             work = paths[asked].steps if asked in paths else []
             asked += 1
             messages = {old: next(numbers) for old in dict.fromkeys(s.message for s in work) if old is not None}
-            steps += [replace(s, turn=asked, message=None if s.message is None else messages[s.message]) for s in work]
+            steps += [
+                replace(s, turn=step.turn or asked, message=None if s.message is None else messages[s.message])
+                for s in work
+            ]
     missing: set[Evidence] = set()
     for at, turn in enumerate(turns):
         lacks: set[Evidence] = set(turn.reply.missing) if turn.reply else {"tools"}

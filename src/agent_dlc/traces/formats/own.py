@@ -8,7 +8,7 @@ from agent_dlc.errors import InputError
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import SESSION_STEPS
 from agent_dlc.traces.calls import status_named
-from agent_dlc.traces.session import HASHED_ID, Evidence, Session, Step, Usage
+from agent_dlc.traces.session import HASHED_ID, TEST_ID, Evidence, Session, Step, Usage
 from agent_dlc.traces.values import Json, arguments, as_id, convert, zoned
 
 _FIELDS = tuple(field for field in Session.__struct_fields__ if field != "steps")
@@ -144,6 +144,8 @@ def session_with(steps: list[Step], record: Json) -> Session:
     """These steps, with the session's fields as the record gives them."""
     fields = {key: value for key in _FIELDS if (value := record.get(key)) is not None}
     fields |= {key: as_id(fields[key]) for key in _IDS if key in fields}
+    if not str(fields.get("session")).startswith(TEST_ID):
+        fields.pop("given", None)  # Only an evaluation's own run may keep steps from being scored.
     usage = fields.pop("usage", None)
     try:
         session = convert(fields | {"steps": []}, Session)
