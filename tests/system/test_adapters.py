@@ -5,6 +5,7 @@ import json
 import os
 import re
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -55,6 +56,22 @@ def make():
     model = OpenAIModel(client_args={"base_url": URL, "max_retries": 0}, model_id="main")
     return Agent(model, tools=[tool(lookup), tool(refund)], callback_handler=None)
 """
+OPENAI = """
+from agents import Agent, OpenAIResponsesModel, function_tool
+from openai import AsyncOpenAI
+
+def make():
+    model = OpenAIResponsesModel("main", AsyncOpenAI(base_url=URL, max_retries=0))
+    return Agent("clerk", model=model, tools=[function_tool(lookup), function_tool(refund)])
+"""
+PYDANTIC = """
+from pydantic_ai import Agent
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+def make():
+    return Agent(OpenAIChatModel("main", provider=OpenAIProvider(base_url=URL)), tools=[lookup, refund])
+"""
 AGENTS = {
     # The package that it needs, and source that defines `make`.
     "create_agent": ("langchain", LANGCHAIN + "create_agent(model, [lookup, refund])"),
@@ -69,6 +86,8 @@ AGENTS = {
         LANGCHAIN + "StateGraph(MessagesState).add_node('a', create_agent(model, [lookup, refund]))"
         ".add_edge(START, 'a').compile()",
     ),
+    "openai-agents": ("agents", OPENAI),
+    "pydantic-ai": ("pydantic_ai", PYDANTIC),
     "strands": ("strands", STRANDS),
 }
 ANSWERS = {"Which order?": "Order 1042.", "Why?": "It broke.", "Are you sure?": "Yes."}
@@ -182,8 +201,9 @@ def test_a_replay_never_calls_the_real_tool(evaluate):
     [run] = evaluate("agent", replay(lookup="from the record"))
     assert calls(run) == [
         ("lookup", "ok", "from the record"),
-        ("refund", "error", "no result is recorded for this call of refund"),
+        ("refund", "error", ANY),
     ]
+    assert run.unreplayed == ["refund"]
     assert not Path("real-calls").exists()
 
 
