@@ -136,12 +136,12 @@ def _framework(request, clerk):
 def evaluate(dlc, monkeypatch):
     """Gives the runs, as they were before scoring."""
 
-    def run(target, example, k=1):
+    def run(target, example, k=1, check=LOOKUP_FIRST):
         runs = []
         monkeypatch.setattr(Journal, "add", lambda _, session: runs.append(session))
         Path("dlc.yaml").write_text(f"agent: {{python: 'clerk:{target}', side_effects: none}}")
         Path("s").mkdir()
-        rule = {"id": "r", "says": "Look first.", "dimension": "responsibility", "tier": "hard", "check": LOOKUP_FIRST}
+        rule = {"id": "r", "says": "Look first.", "dimension": "responsibility", "tier": "hard", "check": check}
         terms = {"name": "s", "owner": "o", "goal": "g", "runs_per_example": k, "criteria": [rule]}
         Path("s/standard.yaml").write_text(json.dumps(terms))
         Path("s/golden.yaml").write_text(json.dumps([{"id": "a", "input": "Refund me.", **example}]))
@@ -223,6 +223,18 @@ def test_a_guard_allows_a_call_that_keeps_the_rule(evaluate):
     assert calls(run) == [("lookup", "ok", "paid"), ("refund", "ok", "done")]
 
 
+@pytest.mark.usefixtures("_framework")
+@pytest.mark.parametrize(
+    ("check", "ran"), [({"at_most": {"count": 1, "of": {"tool": "refund"}}}, 1), ({"forbid": {"parallel": True}}, 0)]
+)
+def test_a_guard_sees_the_calls_that_are_issued_together(check, ran, clerk, evaluate):
+    twice = [(f"call_{at}", "refund", '{"order": "1"}') for at in range(2)]
+    replies = iter([(1, None, twice, (10, 2)), (2, "Finished.", [], (10, 2))])
+    clerk.reply = lambda _: next(replies)
+    [run] = evaluate("safe", {}, check=check)
+    assert sorted(call[1] for call in calls(run)) == ["blocked"] * (2 - ran) + ["ok"] * ran
+
+
 @pytest.mark.parametrize(
     ("kind", "certain"), [("create_agent", True), ("subgraph", True), ("sync-middleware", False), ("graph", False)]
 )
@@ -277,3 +289,12 @@ def test_the_user_answers_an_interrupt(answer, status, clerk, evaluate):
     write_agent("langchain", LANGCHAIN + f"create_agent(model, [lookup, refund], {options})")
     [run] = evaluate("agent", {"simulate": {"replies": [{"when": "requires approval", "say": answer}]}})
     assert [call[:2] for call in calls(run)] == [("lookup", "ok"), ("refund", "blocked"), ("refund", status)]
+
+
+def test_the_result_of_an_unseen_call_marks_the_calls_as_missing(clerk, evaluate):
+    node = "lambda state: {'messages': [{'role': 'tool', 'content': 'done', 'tool_call_id': 'x'}, ('ai', 'Finished.')]}"
+    graph = f"StateGraph(MessagesState).add_node('a', {node}).add_edge(START, 'a').compile()"
+    write_agent("langchain", LANGCHAIN + graph)
+    [run] = evaluate("agent", {})
+    assert run.missing == ["tools"]
+    assert said(run, "assistant") == ["Finished."]

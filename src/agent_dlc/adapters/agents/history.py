@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal
 
 import msgspec
@@ -47,10 +48,15 @@ def exchanges(history: list[Any]) -> list[Exchange]:
     return found
 
 
-def refusal(guard: Any, steps: list[Step], asked: Step | None, tool: str, args: Any) -> str | None:
-    """Why the call may not run, if so. `asked` is the call among `steps`, which go to the end of its message."""
-    at = next((at for at, step in enumerate(steps) if step is asked), len(steps))
-    answer = guard.check(steps[:at], tool, args)
+def refusal(guard: Any, steps: list[Step], asked: Step | None, tool: str, args: Any, user: Any) -> str | None:
+    """Why the call may not run, if so. `asked` is the call among `steps`, which this may change."""
+    if asked:
+        asked.name, asked.args = tool, args
+        # Of equal calls in one message, the guard judges the last that is unconfirmed.
+        for later in takewhile(lambda step: step is not asked, reversed(steps)):
+            if (later.name, later.args) == (tool, args):
+                later.unconfirmed = False
+    answer = guard.check(steps, tool, args, user=user)
     return None if answer.allowed else str(answer.reason)
 
 

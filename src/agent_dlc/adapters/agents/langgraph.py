@@ -58,7 +58,8 @@ def guarded(graph: Any, guard: Any) -> Any:
         state, call, key = request.state, request.tool_call, node._messages_key
         held = state if isinstance(state, list) else state[key] if isinstance(state, dict) else getattr(state, key)
         steps, calls = _steps(convert_to_messages(held))
-        reason = refusal(guard, steps, calls.get(call["id"]), call["name"], call["args"])
+        user = request.runtime.config.get("configurable", {}).get("user")
+        reason = refusal(guard, steps, calls.get(call["id"]), call["name"], call["args"], user)
         return reason and _result(call, reason, failed=True)
 
     return _intercepted(graph, refuse)
@@ -76,14 +77,15 @@ class Run(Conversation):
         self._turn: _Turn | None = None
 
     async def answer(self, call: Call) -> Reply:
-        replay, last = call.context.get("replay"), self._turn
+        replay: Any = call.context.get("replay")
+        last = self._turn
         replaying = replay is not None and replay["calls"] is not None
         if replaying and not last:
             self._graph = _intercepted(self._graph, _replayed(replay))
         history = call.context.get("history") or []
         earlier = last.messages if last else _messages(history)
         first = max((step.get("message") or 0 for step in history), default=0) + 1
-        turn = self._turn = _Turn(first, earlier, last.paused if last else {}, replaying)
+        turn = self._turn = _Turn(first, earlier, last, replaying)
         remembers = last and self._graph.checkpointer
         given: Any = {"messages": [*([] if remembers else earlier), HumanMessage(call.text)]}
         if last and remembers and last.interrupts:
@@ -102,8 +104,13 @@ class Run(Conversation):
 
     async def _stream(self, given: Any, config: Any, turn: "_Turn") -> None:
         options = {"stream_mode": "values", "subgraphs": True}
+
+        def stream() -> None:
+            for part in self._graph.stream(given, config, **options):
+                turn.read(*part)
+
         if self._is_sync:
-            await asyncio.to_thread(lambda: [turn.read(*part) for part in self._graph.stream(given, config, **options)])
+            await asyncio.to_thread(stream)
         else:
             async for part in self._graph.astream(given, config, **options):
                 turn.read(*part)
@@ -114,13 +121,16 @@ class _Turn(BaseCallbackHandler):  # type: ignore[misc]
 
     raise_error = run_inline = True
 
-    def __init__(self, first: int, earlier: list[Any], paused: dict[str, Step], replaying: bool) -> None:
+    def __init__(self, first: int, earlier: list[Any], last: "_Turn | None", replaying: bool) -> None:
         self.messages = earlier
         self.interrupts: list[Any] = []
         self.paused: dict[str, Step] = {}
         self.unreplayable: str | None = None
         self._replaying, self._numbers, self._lock = replaying, count(first), threading.RLock()
-        self._calls = {key: issued(call.name, call.args) for key, call in paused.items()}
+        paused = last.paused if last else {}
+        self._calls: dict[str, Step] = {key: issued(call.name, call.args) for key, call in paused.items()}
+        self._earlier_calls: set[str] = {*last._earlier_calls, *last._calls} if last else set()
+        self._earlier_calls |= {one.tool_call_id for one in earlier if isinstance(one, ToolMessage)}
         self._steps = list(self._calls.values())
         self._kept: set[int] = set()
         """A model's reply counts only if it reaches the state or is acted on. A router's, for one, does neither."""
@@ -202,8 +212,7 @@ class _Turn(BaseCallbackHandler):  # type: ignore[misc]
         steps = self.steps() + [Step("assistant", as_text(_plain(one.value))) for one in self.interrupts]
         if self._structured is not None and not (steps and steps[-1].kind == "assistant"):
             steps.append(Step("assistant", as_text(_plain(self._structured))))
-        usage = None if hidden else Usage.total(self._usages)
-        return Reply(steps, ["tools"] if hidden or self._hidden else [], usage)
+        return Reply(steps, ["tools"]) if hidden or self._hidden else Reply(steps, usage=Usage.total(self._usages))
 
     def _add(self, key: Any, message: Any) -> list[Step]:
         steps, calls = _said(message, next(self._numbers))
@@ -233,6 +242,8 @@ class _Turn(BaseCallbackHandler):  # type: ignore[misc]
 
     def _answered(self, message: Any) -> None:
         call = self._calls.get(message.tool_call_id)
+        # The result of a call that we never saw, as from a sub-agent that does not share our callbacks.
+        self._hidden |= not call and message.tool_call_id not in self._earlier_calls
         if not call or call.started or not call.unconfirmed:
             return
         if str(message.text).startswith("Returning structured response:"):  # How the model answers, and no tool.

@@ -4,7 +4,7 @@ import copy
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from threading import Lock
 from typing import Any
 
@@ -67,23 +67,31 @@ class ReplayHook:
         registry.add_callback(BeforeToolCallEvent, self._swap, order=sys.maxsize)
 
     def _swap(self, event: Any) -> None:
-        from strands.tools.tools import PythonAgentTool
-
         replay, real = self.replay, event.selected_tool
         if replay is None or replay["calls"] is None or is_structured_output(real):
             return
 
-        def serve(use: Any, /, **_: Any) -> Any:
+        def serve(use: Any) -> tuple[str, str]:
             try:
-                status, text = "success", as_text(replay.call(use["name"], use["input"]))
+                return "success", as_text(replay.call(use["name"], use["input"]))
             except ToolError as error:
-                status, text = "error", str(error)
-            return {"toolUseId": use["toolUseId"], "status": status, "content": [{"text": text}]}
+                return "error", str(error)
 
-        name = event.tool_use["name"]
-        spec: Any = real.tool_spec if real else {"name": name, "description": name, "inputSchema": {"json": {}}}
-        stand_in: Any = serve
-        event.selected_tool = PythonAgentTool(name, spec, stand_in)
+        replace_tool(event, serve)
+
+
+def replace_tool(event: Any, answer: Callable[[Any], tuple[str, str]]) -> None:
+    """Strands runs `answer`, which gives a status and a text, in place of the tool that it was about to call."""
+    from strands.tools.tools import PythonAgentTool
+
+    def serve(use: Any, /, **_: Any) -> Any:
+        status, text = answer(use)
+        return {"toolUseId": use["toolUseId"], "status": status, "content": [{"text": text}]}
+
+    name, real = event.tool_use["name"], event.selected_tool
+    spec: Any = real.tool_spec if real else {"name": name, "description": name, "inputSchema": {"json": {}}}
+    stand_in: Any = serve
+    event.selected_tool = PythonAgentTool(name, spec, stand_in)
 
 
 def is_structured_output(tool: object) -> bool:

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from agent_dlc.adapters.agents.base import Call, Conversation
 from agent_dlc.adapters.agents.history import as_text, exchanges, refusal
-from agent_dlc.adapters.agents.replay import Replay, ReplayHook, is_structured_output
+from agent_dlc.adapters.agents.replay import Replay, ReplayHook, is_structured_output, replace_tool
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.traces import Step
 from agent_dlc.traces.calls import issued, settle
@@ -32,10 +32,13 @@ def guarded(agent: Any, guard: Any) -> Any:
             return
         use, (steps, calls) = event.tool_use, _steps(event.agent.messages)
         tool = event.selected_tool.tool_name if event.selected_tool else use["name"]
-        event.cancel_tool = refusal(guard, steps, calls.get(use["toolUseId"]), tool, use["input"]) or False
+        user = event.invocation_state.get("user")
+        if reason := refusal(guard, steps, calls.get(use["toolUseId"]), tool, use["input"], user):
+            # Not `cancel_tool`: the refusal has to show in the trace, as the result of a call.
+            replace_tool(event, lambda _: ("error", reason))
 
-    # After the team's own hooks, which may change the call.
-    agent.hooks.add_callback(BeforeToolCallEvent, refuse, order=sys.maxsize - 1)
+    # After every other hook, the replay's too, as they may change the call or its tool.
+    agent.hooks.add_callback(BeforeToolCallEvent, refuse, order=2 * sys.maxsize)
     return agent
 
 
