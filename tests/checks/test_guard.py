@@ -141,6 +141,22 @@ def test_a_refusal_is_read_as_blocked():
     assert session.steps[0].status == "blocked"
 
 
+def test_a_refusal_in_a_span_is_read_as_blocked():
+    facts = {"operation.name": "execute_tool", "tool.name": "refund", "tool.call.arguments": "{}"}
+    facts["tool.call.result"] = Guard(standard(BEFORE)).check([], "refund").reason
+    span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "execute_tool refund"}
+    span |= {"startTimeUnixNano": str(10**18), "endTimeUnixNano": str(10**18 + 10**9)}
+    span["attributes"] = [{"key": f"gen_ai.{key}", "value": {"stringValue": value}} for key, value in facts.items()]
+    Path("spans.json").write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}))
+    (session,) = agent_dlc.read_sessions("spans.json")
+    assert [step.status for _, step in session.of_kind("tool")] == ["blocked"]
+
+
+def test_time_compared_with_text_is_a_mistake_in_the_standard():
+    with pytest.raises(agent_dlc.InputError, match="is a timestamp"):
+        Guard(standard({"forbid": {"where": "time < '2021'"}}))
+
+
 def test_it_imports_no_store_and_no_prefect():
     code = f"import sys, agent_dlc; agent_dlc.Guard({standard(LARGE)!r}).check([], 'a'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

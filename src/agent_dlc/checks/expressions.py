@@ -82,7 +82,10 @@ class Expression:
             raise mistake("the expression must be true or false")
         self._arguments = ["".join(found) for found in _ARGUMENT.findall(source)]
         if "time" in self.names:
-            self._program = environment.compile(f"cel.bind(time, timestamp(time), {source}\n)")
+            try:
+                self._program = environment.compile(f"cel.bind(time, timestamp(time), {source}\n)")
+            except RuntimeError:
+                raise mistake("`time` is a timestamp: compare it with timestamp('2026-01-31T00:00:00Z')") from None
 
     @property
     def needs_ground_truth(self) -> bool:

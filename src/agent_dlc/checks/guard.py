@@ -183,7 +183,8 @@ def _proposal(history: Session, call: Step, text: str | None, parallel: Iterable
     for other in unlisted:
         steps.insert(index, replace(other, turn=call.turn, message=call.message))
         index += 1
-    return Proposal(**asdict(history) | {"steps": steps, "ended_by": None, "proposed": index})
+    fields: dict[str, Any] = asdict(history) | {"steps": steps, "ended_by": None, "proposed": index}
+    return Proposal(**fields)
 
 
 def _as_blocked(call: Step) -> Step:
