@@ -10,9 +10,8 @@ from unittest.mock import ANY
 import pytest
 
 from agent_dlc.activities.evaluate.live import Journal
-from agent_dlc.adapters.agents import Context, replaces_tools
+from agent_dlc.adapters.agents import replaces_tools
 from agent_dlc.config.evaluate import AgentSettings
-from agent_dlc.traces import Session, Step
 from tests.conformance.model import Model
 
 TOOLS = '''
@@ -144,7 +143,8 @@ def evaluate(dlc, monkeypatch):
         rule = {"id": "r", "says": "Look first.", "dimension": "responsibility", "tier": "hard", "check": check}
         terms = {"name": "s", "owner": "o", "goal": "g", "runs_per_example": k, "criteria": [rule]}
         Path("s/standard.yaml").write_text(json.dumps(terms))
-        Path("s/golden.yaml").write_text(json.dumps([{"id": "a", "input": "Refund me.", **example}]))
+        opening = {} if "turns" in example else {"input": "Refund me."}
+        Path("s/golden.yaml").write_text(json.dumps([{"id": "a", **opening, **example}]))
         run.result = dlc("evaluate", "s", "--json")
         assert [one.fault for one in runs if one.fault] == []
         return runs
@@ -180,20 +180,16 @@ def test_one_example_answers_three_questions_in_any_order(target, clerk, evaluat
 
 @pytest.mark.usefixtures("_framework")
 @pytest.mark.parametrize("target", ["agent", "make"])
-def test_a_given_history_is_received_and_not_reported_again(target, clerk, opened):
+def test_a_given_history_is_received_and_not_reported_again(target, clerk, evaluate):
     history = [
         {"kind": "user", "text": "Find 1042."},
         {"kind": "tool", "name": "lookup", "args": {"order": "1042"}, "result": "from the record"},
         {"kind": "assistant", "text": "Found it."},
     ]
-    with opened(python=f"clerk:{target}") as agent:
-        assert agent.takes_history
-        run = Session(session="dlc-test-1", steps=[Step("user", "Refund it.")])
-        run.steps += agent.answer("Refund it.", Context(session=run.session, history=history)).steps
-        run = agent.complete(run)
+    [run] = evaluate(target, {"turns": ["Find 1042.", "Refund it."], "history": history})
     assert re.search("Find 1042.*lookup.*from the record.*Found it.*Refund it", clerk.requests[0])
-    assert calls(run) == [("refund", "ok", "done")]
-    assert said(run, "assistant") == ["Finished."]
+    new = [step.name or step.text for step in run.steps[run.given :]]
+    assert new == ["Refund it.", "refund", "Finished."]
 
 
 @pytest.mark.usefixtures("_framework")
