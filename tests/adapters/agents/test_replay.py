@@ -8,6 +8,7 @@ import pytest
 
 from agent_dlc.adapters.agents.replay import Replay, ToolError
 from agent_dlc.standard.examples import Recording
+from agent_dlc.traces import Step
 from tests.adapters.agents.test_strands import SHOP, model
 
 STANDARD = """\
@@ -48,3 +49,9 @@ def test_equal_calls_get_their_results_in_order():
     for tool in ("get", "put"):
         with pytest.raises(ToolError):
             replay.call(tool, {"id": 2})
+
+
+def test_a_call_in_the_history_has_had_its_result():
+    replay = Replay("case", Recording.model_validate({"calls": [{"tool": "get", "result": n} for n in "ab"]}))
+    replay.skip([Step("tool", name="get", args={})])
+    assert replay.call("get", {}) == "b"
