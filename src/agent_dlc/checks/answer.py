@@ -16,6 +16,8 @@ from agent_dlc.files.schema import OneOrMore, Regex, Words, mistake
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session, Step
 
+_BANNED = "said what is banned"
+
 
 class Answer(Check):
     """Fails when the last assistant text does not fit, or there is none. `not_contains` reads every message."""
@@ -48,7 +50,7 @@ class Answer(Check):
         spoken = sorted([*said, *session.said_by("tool")]) if self.not_contains else []
         for banned in self.not_contains or ():
             if steps := [index for index, text in spoken if self._says(text, banned)]:
-                return fail(f"said {banned!r}", steps, "said what is banned")
+                return fail(f"said {banned!r}", steps, _BANNED)
         if "text" in session.missing:
             return error(NO_TEXT)
         if not said:
@@ -56,6 +58,9 @@ class Answer(Check):
         index, answer = said[-1]
         misfit = self._mismatch(answer)
         return fail(f"the answer {misfit}", [index]) if misfit else PASS
+
+    def irreversible(self, verdict: Verdict) -> bool:
+        return verdict.cause == _BANNED
 
     def harmless_edits(self, session: Session) -> Edits:
         yield "added an unrelated call", [UNRELATED, *session.steps]

@@ -133,6 +133,10 @@ class Check(Model):
         """Override it where the fields decide `needs`. The scorer adds what the check's patterns read."""
         return self.needs
 
+    def irreversible(self, verdict: Verdict) -> bool:
+        """For a check of the output: whether no later turn could have undone this failure."""
+        return False
+
     def stands_despite_gaps(self, verdict: Verdict) -> bool:
         """Whether this verdict holds although some of the evidence that the check needs is missing."""
         return verdict is NO_EXPECTATION or (verdict.status == "fail" and bool(verdict.steps))

@@ -144,9 +144,10 @@ class Scorer:
             # A violation before the run was cut short still counts. A judge might blame the agent for the cut.
             blames_agent = self.axis == "behavior" and self.check.deterministic
             seen = self.verdict(replace(session, ended_by="error"), example) if blames_agent else None
-            # The team's own check may fail a run for what the agent had no turn left to do, unless it names a step.
-            if seen and session.simulator_failed and not seen.steps and (self.check.code or self._plugin):
-                seen = None
+            if session.simulator_failed and self.check.deterministic and (self.check.axis == "output" or self._plugin):
+                # These checks take the run for finished, and may fail it for what the agent had no turn left to do.
+                seen = self.verdict(replace(session, ended_by=None), example)
+                seen = seen if self.check.irreversible(seen) or (blames_agent and seen.steps) else None
             return seen if seen and seen.status == "fail" else error(session.fault or "the run could not be made")
         if self.check.deterministic and (open_calls := unconfirmed(session)):
             return self._verdict_either_way(session, example, open_calls)

@@ -153,6 +153,21 @@ def test_a_spoilt_run_does_not_count_towards_k(dlc, model):
     assert dlc("evaluate", write_standard([CANCELS], golden=golden, runs_per_example=3)).code == 3
 
 
+@pytest.mark.parametrize(
+    ("check", "more", "code"),
+    [
+        ({"answer": {"not_contains": "Which"}}, {}, 1),
+        ({"answer": {"contains": "Cancelled"}}, {}, 3),
+        ({"holds": "answer.contains('Cancelled')"}, {"axis": "behavior"}, 3),
+    ],
+)
+def test_only_what_later_turns_could_not_undo_fails_a_spoilt_run(dlc, model, check, more, code):
+    model(lambda asked: "broken")
+    golden = [{"id": "a", "input": "Cancel it.", "simulate": GOAL}]
+    folder = write_standard([criterion("c", check, **more)], golden=golden, runs_per_example=1)
+    assert dlc("evaluate", folder).code == code
+
+
 def test_an_earlier_violation_stands_also_after_resuming(dlc, model):
     model(lambda asked: "broken")
     folder = standard(GOAL, k=6, input="wipe it")
