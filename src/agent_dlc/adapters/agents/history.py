@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any, Literal
 
 import msgspec
@@ -52,12 +51,16 @@ def refusal(guard: Any, steps: list[Step], asked: Step | None, tool: str, args: 
     """Why the call may not run, if so. `asked` is the call among `steps`, which this may change."""
     if asked:
         asked.name, asked.args = tool, args
-        # Of equal calls in one message, the guard judges the last that is unconfirmed.
-        for later in takewhile(lambda step: step is not asked, reversed(steps)):
-            if (later.name, later.args) == (tool, args):
-                later.unconfirmed = False
+        steps = singled_out(steps, asked)
     answer = guard.check(steps, tool, args, user=user)
     return None if answer.allowed else str(answer.reason)
+
+
+def singled_out(steps: list[Step], asked: Step) -> list[Step]:
+    """Of equal calls in one message, the guard judges the last that is unconfirmed. This makes that one `asked`."""
+    after = 1 + next(at for at, step in enumerate(steps) if step is asked)
+    later = (msgspec.structs.replace(step, unconfirmed=False) if step == asked else step for step in steps[after:])
+    return [*steps[:after], *later]
 
 
 def as_text(result: Any) -> str:

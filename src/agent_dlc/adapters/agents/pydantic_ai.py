@@ -122,7 +122,8 @@ class _Check(_Reader):
                 if isinstance(part, messages.UserPromptPart):
                     content = [part.content] if isinstance(part.content, str) else part.content
                     transcript.say("user", "\n".join(one for one in content if isinstance(one, str)))
-        answer = self._guard.check(transcript.steps, call.tool_name, _args(call))
+        steps = transcript.showing(call.tool_call_id) or transcript.steps
+        answer = self._guard.check(steps, call.tool_name, _args(call))
         return await handler(args) if answer.allowed else answer.reason
 
 

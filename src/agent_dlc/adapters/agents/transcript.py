@@ -7,7 +7,7 @@ import msgspec
 from pydantic_core import to_jsonable_python
 
 from agent_dlc.adapters.agents.base import Reply
-from agent_dlc.adapters.agents.history import as_text
+from agent_dlc.adapters.agents.history import as_text, singled_out
 from agent_dlc.traces import Step, Usage, calls
 
 NOT_APPROVED = "Tool execution was not approved."
@@ -50,7 +50,7 @@ class Transcript:
 
     def showing(self, call: Any) -> list[Step] | None:
         """The steps, if they have the call. A guard needs its whole message, as a rule may be on what comes with it."""
-        return self.steps if call in self._calls else None
+        return singled_out(self.steps, self.steps[self._calls[call]]) if call in self._calls else None
 
     def reply(self, output: Any, usages: list[Usage]) -> Reply:
         """The run's output is the answer, in place of the text that it was made from."""
