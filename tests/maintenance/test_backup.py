@@ -43,9 +43,9 @@ def test_a_restored_workspace_is_the_same_and_its_next_night_doubles_nothing(dlc
     sessions = [{"intent": name, "steps": [user(name), call("wipe"), says()]} for name in "ab"]
     aws.put_object("traces", "prod/1.jsonl", sessions)
     night()
-    first, second, *_ = (one["id"] for one in dlc("triage", "list", "standard", "--json").json["findings"])
-    dlc("triage", "confirm", first, "--by", "Ana")
-    dlc("triage", "missing", second, "--by", "Ana", "--says", "Ask first.")
+    finding, *_ = (one["id"] for one in dlc("triage", "list", "standard", "--json").json["findings"])
+    dlc("triage", "confirm", finding, "--by", "Ana")
+    dlc("triage", "missing", finding, "--by", "Ana", "--says", "Ask first.")
     assert night() == (0, 0, 1, 1)
     before, (ticket,) = tables(), Path(".dlc/tickets").iterdir()
     assert all(before[name] for name in ("verdicts", "reviews", "decisions", "cursors"))

@@ -43,10 +43,28 @@ def start_run(con: Connection, run: RunRecord, folder: str, alive: Collection[da
 def end_run(con: Connection, run: RunRecord) -> None:
     read = [msgspec.json.encode(run.sources).decode(), run.records, run.quarantined, run.sessions]
     con.execute(
-        """UPDATE observe_runs SET ended = ?, outcome = ?, sources = ?, records = ?, quarantined = ?, sessions = ?
+        """UPDATE observe_runs SET ended = ?, outcome = ?, sources = ?,
+        records = greatest(records, ?), quarantined = greatest(quarantined, ?), sessions = ?
         WHERE standard = ? AND started = ?""",
         [stored_time(), run.outcome, *read, run.standard, stored_time(run.started)],
     )
+
+
+def count_stored(con: Connection, standard: str, records: int, quarantined: int) -> None:
+    """With each batch, so that the counts of a run that never ends are not lost."""
+    query = """UPDATE observe_runs SET records = records + $2, quarantined = quarantined + $3 WHERE standard = $1
+        AND started = (SELECT max(started) FROM observe_runs WHERE standard = $1 AND outcome = 'running')"""
+    con.execute(query, [standard, records, quarantined])
+
+
+def unreported_counts(con: Connection, standard: str) -> tuple[int, int]:
+    """The new records that runs since the last finished one have stored, and how many of them were quarantined."""
+    query = """SELECT coalesce(sum(records), 0), coalesce(sum(quarantined), 0) FROM observe_runs
+        WHERE standard = $1 AND outcome IN ('failed', 'interrupted', 'killed') AND started > ALL (
+            SELECT started FROM observe_runs WHERE standard = $1 AND outcome IN ('completed', 'alerted', 'inconclusive')
+        )"""
+    records, quarantined = con.execute(query, [standard]).fetchall()[0]
+    return records, quarantined
 
 
 def last_runs(con: Connection, standard: str | None = None) -> list[RunRecord]:

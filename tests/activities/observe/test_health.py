@@ -239,3 +239,12 @@ def test_traces_in_an_unknown_compression_are_not_skipped(run):
     traffic("a", "look")
     Path("prod/b.jsonl.bz2").write_bytes(bz2.compress(Path("prod/a.jsonl").read_bytes()))
     assert problems(run("observe")) == ["quarantine"]
+
+
+def test_what_a_crashed_run_quarantined_is_reported_by_the_next(run, monkeypatch):
+    traffic("a", "look")
+    junk("b", 30)
+    with monkeypatch.context() as patch:
+        patch.setattr("agent_dlc.activities.observe.assemble_sessions", lambda _: 1 / 0)
+        assert run("observe").code == 3
+    assert problems(run("observe")) == ["quarantine"]

@@ -34,6 +34,7 @@ from agent_dlc.runtime.workers import Workers
 from agent_dlc.store import Connection, alerts, findings, fragments, ingest, renames, sessions
 from agent_dlc.store.findings import reopen
 from agent_dlc.store.ingest import Held, Quarantined, quarantine, remove_from_quarantine
+from agent_dlc.store.observe_runs import count_stored
 from agent_dlc.store.sessions import LateOutcome, Observed, Revision, load_results, save_results
 from agent_dlc.store.tombstones import PRUNED
 from agent_dlc.store.versions import save_standard
@@ -107,6 +108,8 @@ class BatchWriter:
             if lifted := set(batch.lifted) - {one.id for one in batch.held}:
                 remove_from_quarantine(con, self.standard, (), lifted)
             held = quarantine(con, self.standard, batch.held) if batch.held else []
+            bad = min(batch.records.quarantined, len(held))
+            count_stored(con, self.standard, max(0, batch.records.used - len(read) + len(scored)) + bad, bad)
         self.totals.records.add(batch.records)
         self.totals.add(batch.tests, read, (), scored, held)
 

@@ -22,7 +22,7 @@ from agent_dlc.errors import InputError
 from agent_dlc.files.schema import did_you_mean
 from agent_dlc.runtime.durations import duration
 from agent_dlc.store.ingest import last_arrival
-from agent_dlc.store.observe_runs import newest_session, sessions_scored_by
+from agent_dlc.store.observe_runs import newest_session, sessions_scored_by, unreported_counts
 from agent_dlc.traces import Session, Usage
 from agent_dlc.traces.session import NOT_RUN
 
@@ -187,8 +187,12 @@ def check_intake(run: "Run") -> None:
     bad, unit = min(totals.records.quarantined, totals.quarantined), "new records"
     good = round(totals.records.used * min(1, len(new) / len(seen))) if seen else totals.records.used
     # Spans that were read well can still make a session that cannot be scored.
-    if bad <= most * (bad + good) and totals.quarantined > bad:
-        bad, good, unit = totals.quarantined - bad, len(new), "new sessions"
+    unscorable = totals.quarantined - bad
+    with run.workspace.read() as con:
+        left, left_bad = unreported_counts(con, run.standard)
+    bad, good = bad + left_bad, good + left - left_bad
+    if bad <= most * (bad + good) and unscorable:
+        bad, good, unit = unscorable, len(new), "new sessions"
     if bad > most * (bad + good):
         if not run.watching or bad >= WATCH_MIN_QUARANTINED:
             run.health.alert(
