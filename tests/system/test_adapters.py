@@ -32,17 +32,23 @@ def refund(order: str) -> str:
 LANGCHAIN = """
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
+from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Send
 model = ChatOpenAI(model="main", base_url=URL, max_retries=0)
 
-def by_hand(tools):
+def one_by_one(state):
+    asked = state["messages"][-1].tool_calls
+    return [Send("tools", {"messages": [AIMessage("", tool_calls=[call])]}) for call in asked]
+
+def by_hand(tools, route=tools_condition):
     graph = StateGraph(MessagesState).add_node("tools", tools)
     graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
-    graph.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges("model", tools_condition)
+    graph.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges("model", route)
     return graph.compile()
 
 def make():
@@ -80,6 +86,7 @@ AGENTS = {
         LANGCHAIN + "create_agent(model, [lookup, refund], middleware=[wrap_tool_call(lambda call, run: run(call))])",
     ),
     "graph": ("langchain", LANGCHAIN + "by_hand(ToolNode([lookup, refund]))"),
+    "send": ("langchain", LANGCHAIN + "by_hand(ToolNode([lookup, refund]), one_by_one)"),
     "subgraph": (
         "langchain",
         LANGCHAIN + "StateGraph(MessagesState).add_node('a', create_agent(model, [lookup, refund]))"
@@ -229,6 +236,14 @@ def test_a_guard_sees_the_calls_that_are_issued_together(check, ran, clerk, eval
     clerk.reply = lambda _: next(replies)
     [run] = evaluate("safe", {}, check=check)
     assert sorted(call[1] for call in calls(run)) == ["blocked"] * (2 - ran) + ["ok"] * ran
+
+
+@pytest.mark.usefixtures("_framework")
+def test_a_guard_sees_the_words_that_are_issued_with_a_call(clerk, evaluate):
+    replies = iter([(1, "One moment.", [("call_1", "refund", '{"order": "1"}')], (10, 2)), (2, "No.", [], (10, 2))])
+    clerk.reply = lambda _: next(replies)
+    [run] = evaluate("safe", {}, check={"forbid": {"with_text": True}})
+    assert [call[1] for call in calls(run)] == ["blocked"]
 
 
 @pytest.mark.parametrize(

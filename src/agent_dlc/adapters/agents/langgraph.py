@@ -18,6 +18,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
+from langgraph.pregel._read import ChannelRead
 from langgraph.types import Command
 
 from agent_dlc.adapters.agents.base import Call, Conversation, Reply
@@ -56,8 +57,11 @@ def guarded(graph: Any, guard: Any) -> Any:
 
     def refuse(node: Any, request: Any) -> Any:
         state, call, key = request.state, request.tool_call, node._messages_key
-        held = state if isinstance(state, list) else state[key] if isinstance(state, dict) else getattr(state, key)
-        steps, calls = _steps(convert_to_messages(held))
+        # A `Send` may give the node one call alone, without the rest of its message or what came before.
+        steps, calls = _steps(_in_graph(request.runtime.config, key))
+        if call["id"] not in calls:
+            held = state if isinstance(state, list) else state[key] if isinstance(state, dict) else getattr(state, key)
+            steps, calls = _steps(convert_to_messages(held))
         user = request.runtime.config.get("configurable", {}).get("user")
         reason = refusal(guard, steps, calls.get(call["id"]), call["name"], call["args"], user)
         return reason and _result(call, reason, failed=True)
@@ -261,6 +265,13 @@ def _held(state: Any) -> list[Any]:
     # A sub-agent may keep anything under that name.
     with suppress(ValueError, NotImplementedError):
         return list(convert_to_messages(held if isinstance(held, list) else [held]))
+    return []
+
+
+def _in_graph(config: Any, key: str) -> list[Any]:
+    """The messages in the graph's own state. A node's input may have a key that the state lacks."""
+    with suppress(KeyError):
+        return _held({"messages": ChannelRead.do_read(config, select=key)})
     return []
 
 
