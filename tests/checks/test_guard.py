@@ -75,6 +75,43 @@ def test_calls_issued_together_are_not_ordered():
     assert not Guard(standard(BEFORE)).check([], "refund", parallel=[("lookup", {})]).allowed
 
 
+def asking(name, args, text=None):
+    asked = {"id": "1", "type": "function", "function": {"name": name, "arguments": json.dumps(args)}}
+    return [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": text, "tool_calls": [asked]}]
+
+
+VALIDATED = [
+    ("refund", {"id": "7"}, {"id": 7}),
+    ("refund", {"id": 7}, {"id": 7, "note": None}),
+    ("mcp__shop__refund", {"id": 7}, {"id": 7}),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "args"), [*VALIDATED, ("refund", {"id": 7}, None), ("refund", {"id": "a"}, {"id": "A"})]
+)
+def test_a_call_that_differs_from_what_the_model_wrote_is_judged_with_its_message(name, asked, args):
+    assert not Guard(standard(SILENT)).check(asking(name, asked, "One moment."), "refund", args)
+
+
+@pytest.mark.parametrize(("name", "asked", "args"), VALIDATED)
+def test_a_validated_call_is_counted_once(name, asked, args):
+    assert Guard(standard(ONE)).check(asking(name, asked), "refund", args)
+
+
+def test_a_call_with_other_arguments_and_no_result_may_have_run():
+    assert not Guard(standard(ONE)).check(asking("refund", {"id": 1}), "refund", {"id": 2})
+
+
+def test_the_arguments_that_will_run_are_judged():
+    assert not Guard(standard(LARGE)).check(asking("refund", {"id": 1}), "refund", {"id": 1, "amount": 900})
+
+
+def test_a_step_with_no_result_is_judged_with_its_message():
+    steps = [{"kind": "assistant", "text": "One moment.", "message": 1}, call("refund", result=None, message=1)]
+    assert not Guard(standard(SILENT)).check(steps, "refund")
+
+
 def test_a_call_at_the_end_of_chat_messages_is_counted_once():
     messages = [{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "refund", "arguments": "{}"}}]}]
     assert Guard(standard(ONE)).check(messages, "refund", {}).allowed

@@ -6,7 +6,7 @@ It is part of Release, but lives here so that an agent can use it without import
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -20,9 +20,11 @@ from agent_dlc.checks.base import Verdict, error
 from agent_dlc.checks.evidence import Proposal
 from agent_dlc.checks.expressions import LITERAL, Expression
 from agent_dlc.checks.intents import intent_of
+from agent_dlc.checks.names import last_part
 from agent_dlc.checks.patterns import Pattern, evidence_at, patterns_in
 from agent_dlc.checks.scoring import Scorer, Scorers
 from agent_dlc.checks.steps import Before, Every
+from agent_dlc.checks.values import same
 from agent_dlc.errors import InputError
 from agent_dlc.standard import load_standard
 from agent_dlc.standard.schema import UNKNOWN
@@ -90,13 +92,17 @@ class Guard:
         `message_known=False` says that the caller cannot see what is issued together with the call.
         """
         try:
-            session = _proposal(read_history(steps_so_far), _issued(tool, args), text, parallel)
-            session.intent, session.user = intent or session.intent, session.user if user is None else str(user)
-            if self._reads_time:
-                call = session.steps[session.proposed]
-                call.started = zoned(time) or call.started or datetime.now(UTC)
-                session.started = session.started or session.steps[0].started or call.started
-            return self._judge(session, message_known)
+            history, others = read_history(steps_so_far), [_issued(*other) for other in parallel]
+            answers = []
+            for index in _positions(history.steps, _issued(tool, args)):
+                session = _proposal(history, _issued(tool, args), index, text, others)
+                session.intent, session.user = intent or session.intent, session.user if user is None else str(user)
+                if self._reads_time:
+                    call = session.steps[session.proposed]
+                    call.started = zoned(time) or call.started or datetime.now(UTC)
+                    session.started = session.started or session.steps[0].started or call.started
+                answers.append(self._judge(session, message_known))
+            return min(answers, key=lambda answer: (answer.allowed, answer.criterion is None))
         except Exception as problem:  # Some frameworks run the call if its hook raises.
             why = f"the call or the steps before it cannot be read: {problem}"
             reason = f"{REFUSED}of the guard: {why}. The call did not run."
@@ -167,17 +173,23 @@ def _issued(tool: str, args: Any) -> Step:
     return issued(tool, {} if args is None else msgspec.json.decode(msgspec.json.encode(args, enc_hook=_dumped)))
 
 
-def _proposal(history: Session, call: Step, text: str | None, parallel: Iterable[tuple[str, Any]]) -> Proposal:
-    """The session as it would be if the call succeeded. The caller's steps are never changed."""
+def _proposal(history: Session, call: Step, index: int | None, text: str | None, others: list[Step]) -> Proposal:
+    """The session as it would be if the call succeeded. The caller's steps are never changed.
+
+    `index` is where the steps have the call already, if they do.
+    """
     steps = [_as_blocked(step) if step.kind == "tool" else step for step in history.steps]
-    others = [_issued(*other) for other in parallel]
     unused = 1 + max((step.message or 0 for step in steps), default=0)
-    if (index := _pending(steps, call)) is None:
+    if index is None:
         call.message, index = unused, len(steps) + len(others)
         steps += [*(replace(other, message=unused) for other in others), call]
     elif steps[index].message is None:
         steps[index] = replace(steps[index], message=unused)
-    call = steps[index] = replace(steps[index], status="ok", unconfirmed=False, text=text or steps[index].text)
+    written = steps[index]
+    # Rules should see the namespace, whichever of the two names has it.
+    name = max(call.name or "", written.name or "", key=len)
+    call = replace(written, name=name, args=call.args, status="ok", unconfirmed=False, text=text or written.text)
+    steps[index] = call
     listed = [(step.name, step.args) for step in steps if step.message == call.message and step is not call]
     unlisted = (other for other in others if (other.name, other.args) not in listed)
     for other in unlisted:
@@ -193,17 +205,43 @@ def _as_blocked(call: Step) -> Step:
     return replace(call, status="blocked", unconfirmed=False) if refused else call
 
 
-def _pending(steps: list[Step], call: Step) -> int | None:
-    """Where the last message has this call without a result. Of two alike it is the later, so that both count."""
+def _positions(steps: list[Step], call: Step) -> list[int | None]:
+    """Where the steps may have this call already. None stands for nowhere: it is a new call.
+
+    Of two alike it is the later, so that both count. Where the steps leave it open, every reading is given.
+    """
+    waiting = [index for index in _unanswered(steps) if _same_tool(steps[index].name or "", call.name or "")]
+    unconfirmed = [index for index in waiting if steps[index].unconfirmed]
+    if exact := [index for index in unconfirmed if (steps[index].name, steps[index].args) == (call.name, call.args)]:
+        return [exact[0]]
+    alike = [index for index in waiting if _same_arguments(steps[index].args, call.args)]
+    if surely := [index for index in alike if index in unconfirmed]:
+        return [*surely]
+    return [None, *(alike or unconfirmed)]
+
+
+def _unanswered(steps: list[Step]) -> Iterator[int]:
+    """The calls of the last message that have no result, last first."""
     for index in reversed(range(len(steps))):
-        step = steps[index]
+        step = _as_blocked(steps[index])
         if step.kind == "user" or step.message != steps[-1].message:
             break
-        if step.unconfirmed and (step.name, step.args) == (call.name, call.args):
-            return index
+        # In the session format, a call that is written with no result and no status is `ok`.
+        if step.unconfirmed or (step.kind == "tool" and step.status == "ok" and step.result is None):
+            yield index
         if step.message is None and not step.unconfirmed:
             break
-    return None
+
+
+def _same_tool(one: str, other: str) -> bool:
+    return one in (other, last_part(other)) or other == last_part(one)
+
+
+def _same_arguments(written: Any, given: Any) -> bool:
+    """Apart from what validation does to them: it fills in defaults, and reads "7" as 7."""
+    if isinstance(written, dict) and isinstance(given, dict):
+        return all(key in given and _same_arguments(value, given[key]) for key, value in written.items())
+    return same(written, given)
 
 
 def _reads_message(scorer: Scorer) -> bool:
