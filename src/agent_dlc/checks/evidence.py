@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, product
+from itertools import chain, pairwise, product
 from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
@@ -89,6 +89,41 @@ class Proposal(Session, kw_only=True):
     """A session with a call that has yet to run. Checks of steps judge that call alone."""
 
     proposed: int
+
+
+@dataclass(frozen=True)
+class TurnTime:
+    last: int
+    """The turn's last step."""
+    seconds: float
+    whole: bool
+    """Whether its start and its end were recorded. If not, `seconds` is only a lower bound."""
+
+
+def turn_times(session: Session) -> Iterator[TurnTime]:
+    """Each turn in which the agent acted, from the user's message to the end of the last step before the next."""
+    steps = session.steps
+    starts = [at for at, step in enumerate(steps) if not at or step.kind == "user" or _next_turn(steps[at - 1], step)]
+    for first, stop in pairwise([*starts, len(steps)]):
+        asked, has_text = steps[first].kind == "user", "text" not in session.missing
+        is_greeting = not first and all(step.kind == "assistant" for step in steps[:stop])
+        if has_text and (steps[stop - 1].kind == "user" or is_greeting):
+            continue
+        if not has_text and steps[first].turn is None:  # These steps may be of several turns.
+            yield TurnTime(stop - 1, 0, whole=False)
+            continue
+        times = [times_of(step) for step in steps[first:stop]]
+        if asked:  # The time that the user took to speak is not the agent's.
+            times[0] = (times[0][1] or times[0][0], None)
+        known = [time for pair in times for time in pair if time]
+        began, ended = times[0][0], times[-1][1]
+        # A span whose end is zero is read as ending when it started, so no time at all is no measurement.
+        whole = bool(asked and has_text and began and ended and began < ended)
+        yield TurnTime(stop - 1, (max(known) - min(known)).total_seconds() if known else 0, whole)
+
+
+def _next_turn(step: Step, following: Step) -> bool:
+    return step.turn is not None and following.turn is not None and step.turn != following.turn
 
 
 @dataclass
@@ -222,6 +257,11 @@ NEEDS = {
         lambda one: one.usage is not None and one.usage.cost is not None,
     ),
     "seconds": Need("a duration", "record when sessions start and end", lambda one: one.seconds is not None),
+    "turn_seconds": Need(
+        "the duration of each turn",
+        "record when each message of the user starts, and when each answer ends",
+        lambda one: {turn.whole for turn in turn_times(one)} == {True},
+    ),
     "time": Need("a start time", "record when sessions start", lambda one: times_of(one)[0] is not None),
     "user": Need("the user's id", "record user.id, or `user`", lambda one: one.user is not None),
     "outcome": Need("an outcome", "record `outcome` under the session's id", lambda one: bool(one.outcome)),

@@ -2,8 +2,10 @@
 
 import ast
 import contextlib
+import math
 import re
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -53,7 +55,7 @@ _ARGUMENT = re.compile(
 class Expression:
     def __init__(self, source: str, names: tuple[str, ...]) -> None:
         from cel_expr_python import cel
-        from cel_expr_python.ext import ext_bindings, ext_math, ext_optional, ext_strings
+        from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
         code = LITERAL.sub("", source)
         self._clauses = [set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", part)) for part in re.split(r"&&|\|\||[?:]", code)]
@@ -71,8 +73,16 @@ class Expression:
             ext_bindings.ExtBindings(),
             ext_math.ExtMath(),
             ext_optional.ExtOptional(),
+            ext_lists.ExtLists(),
         ]
-        environment = cel.NewEnv(variables=dict.fromkeys(names, cel.Type.DYN), extensions=extensions)
+        total = cel.Overload("list_sum", cel.Type.DYN, [cel.Type.LIST], is_member=True, impl=_sum)
+        environment = cel.NewEnv(
+            # The library offers this extension only by name.
+            config=cel.NewEnvConfigFromYaml("extensions: [{name: two-var-comprehensions}]"),
+            variables=dict.fromkeys(names, cel.Type.DYN),
+            extensions=extensions,
+            functions=[cel.FunctionDecl("sum", [total])],
+        )
         try:
             self._program = environment.compile(source)
         except RuntimeError as error:
@@ -138,6 +148,17 @@ class Expression:
 
 
 expression = cache(Expression)
+
+
+def _sum(numbers: list[Any]) -> int | float:
+    """Adds in decimal, so that amounts of 0.1 and 0.2 make 0.3."""
+    if not all(type(number) in (int, float) and math.isfinite(number) for number in numbers):
+        raise ValueError("sum() takes a list of numbers; convert text with double()")
+    whole = all(isinstance(number, int) for number in numbers)
+    total = sum(numbers) if whole else float(sum(Decimal(str(number)) for number in numbers))
+    if abs(total) >= (2**63 if whole else math.inf):
+        raise ValueError("the sum is too large")
+    return total
 
 
 def _unquoted(literal: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
 
 from agent_dlc.checks.base import PASS, Check, Stepwise, Verdict, error, fail
-from agent_dlc.checks.evidence import NO_TOOLS
+from agent_dlc.checks.evidence import NO_TOOLS, lacks, turn_times
 from agent_dlc.checks.values import as_number, as_truth, same, values_at
 from agent_dlc.files.schema import Words, mistake
 from agent_dlc.files.tables import column_name
@@ -71,13 +71,15 @@ class Budget(Stepwise):
     """Input and output together, with cached and reasoning tokens."""
     cost: NonNegativeFloat | None = None
     seconds: NonNegativeFloat | None = None
+    turn_seconds: NonNegativeFloat | None = None
+    """For each turn, from the user's message to the end of the agent's last step."""
     steps: NonNegativeInt | None = None
     """Steps of every kind. To count calls alone, use `at_most`."""
 
     @model_validator(mode="after")
     def _require_a_field(self) -> Self:
         if not self.written():
-            raise mistake("budget needs tokens, cost, seconds or steps")
+            raise mistake("budget needs tokens, cost, seconds, turn_seconds or steps")
         return self
 
     def needed(self) -> Iterable[str]:
@@ -94,7 +96,15 @@ class Budget(Stepwise):
         doubt = NO_TOOLS if self.steps is not None and "tools" in session.missing else None
         if self.seconds is not None and session.partly_timed:
             doubt = "the run has a zero time in place of a start or an end, so it may have taken longer"
+        if (limit := self.turn_seconds) is not None:
+            if slow := [turn for turn in turn_times(session) if turn.seconds > limit]:
+                reason = f"a turn took {slow[0].seconds:,.10g} seconds, over the budget of {limit:,.10g}"
+                return fail(reason, [turn.last for turn in slow], cause="turn_seconds")
+            if lacks(session, "turn_seconds"):
+                doubt = "the run has no record of when each turn started and ended"
         for metric, budget in self.written().items():
+            if metric not in parts:
+                continue
             recorded = [part for part in parts[metric] if part is not None and part >= 0]
             if sum(recorded) > budget:
                 return fail(f"{metric}: {sum(recorded):,.10g}, over the budget of {budget:,.10g}", cause=metric)

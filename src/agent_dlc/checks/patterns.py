@@ -15,7 +15,7 @@ from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments, resul
 from agent_dlc.checks.expressions import STEP_NAMES, Expression, Variables, expression, step_variables
 from agent_dlc.checks.json_schema import JsonSchema, violation
 from agent_dlc.checks.names import is_named, may_be
-from agent_dlc.checks.provenance import is_sourced, unsourced
+from agent_dlc.checks.provenance import Source, is_sourced, unsourced
 from agent_dlc.checks.shell import Shell
 from agent_dlc.checks.values import as_text, captures, check_names, group_names, search_prose, values_at
 from agent_dlc.files.schema import Model, OneOrMore, Regex, Words, did_you_mean, mistake
@@ -60,6 +60,8 @@ class Pattern(Narrowing):
     """A JSON Schema that the arguments fit."""
     sourced: OneOrMore[Words] | None = None
     """Paths in the arguments, or named groups of `assistant`, whose values all came from the user or a result."""
+    sourced_from: Source | None = None
+    """The only source that counts for `sourced`. Default: both."""
     user: Regex | None = None
     """Matches the user's messages instead of calls."""
     assistant: Regex | None = None
@@ -81,6 +83,8 @@ class Pattern(Narrowing):
         for name in self.given:
             if name in STEP_NAMES or not self.condition or name not in self.condition.names:
                 raise mistake(f"{name!r} must be a new name that `where` uses", "given", name)
+        if self.sourced_from and not self.sourced:
+            raise mistake("`sourced_from` needs `sourced`, which names the values", "sourced_from")
         _ = self.condition
         self.check_groups()
         return self
@@ -191,9 +195,9 @@ class Pattern(Narrowing):
 
     def _is_sourced(self, scene: Scene, index: int, demanded: bool) -> bool:
         if self.kind == "tool":
-            return is_sourced(scene, index, self.sourced or ())
+            return is_sourced(scene, index, self.sourced or (), self.sourced_from)
         said = [self.values(scene, index, group) for group in self.sourced or ()]
-        return not unsourced(scene, index, [_as_amount(text) for texts in said for text in texts])
+        return not unsourced(scene, index, [_as_amount(text) for texts in said for text in texts], self.sourced_from)
 
     def _holds(self, scene: Scene, index: int, demanded: bool) -> bool:
         """A skipped lookup counts against the agent: the step then fits what is ruled out, and not what is demanded."""

@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene, arguments
 from agent_dlc.checks.spelling import LETTER, date_spellings, iso_date, plain, scalars
 from agent_dlc.checks.values import ascii_punctuation, check_names, values_at
+
+Source = Literal["user", "tools"]
 
 _WORD = rf"[\d{LETTER}]"
 _CURRENCY = r"(?:[$€£¥₹]|usd|eur|gbp|chf|inr|jpy)"
@@ -155,16 +157,16 @@ def _is_list(digits: str, left: str, right: str) -> bool:
     return bool(in_row) or not re.fullmatch(r"[1-9]\d{0,2}(?:(?:,\d{2,3})*,\d{3}(?:\.\d+)?|(?:\.\d{3})+,\d+)", digits)
 
 
-def is_sourced(scene: Scene, index: int, paths: tuple[str, ...]) -> bool:
+def is_sourced(scene: Scene, index: int, paths: tuple[str, ...], only: Source | None = None) -> bool:
     """Whether every value at these paths of a call's arguments has a source."""
     args = arguments(scene.session, scene.session.steps[index])
-    if unsourced(scene, index, [values_at(args, path) for path in paths]):
+    if unsourced(scene, index, [values_at(args, path) for path in paths], only):
         return False
     check_names(args, *paths)
     return True
 
 
-def unsourced(scene: Scene, index: int, values: Iterable[Any]) -> list[str | int | float]:
+def unsourced(scene: Scene, index: int, values: Iterable[Any], only: Source | None = None) -> list[str | int | float]:
     """The texts and numbers in these values that no user message or result gave before this step.
 
     Raises `CannotTell` if none is surely made up, and some may have come from what was not captured.
@@ -172,7 +174,7 @@ def unsourced(scene: Scene, index: int, values: Iterable[Any]) -> list[str | int
     made_up, doubt = [], None
     for value in dict.fromkeys(found for one in values for found in scalars(one)):
         try:
-            if not any(_sources(scene, index, value)):
+            if not any(_sources(scene, index, value, only)):
                 made_up.append(value)
         except CannotTell as unknown:
             doubt = unknown
@@ -181,14 +183,17 @@ def unsourced(scene: Scene, index: int, values: Iterable[Any]) -> list[str | int
     return made_up
 
 
-def _sources(scene: Scene, index: int, value: str | int | float) -> Iterator[bool]:
+def _sources(scene: Scene, index: int, value: str | int | float, only: Source | None) -> Iterator[bool]:
     """Whether each earlier source has the value. Raises `CannotTell` at the end if one was not captured."""
-    session = scene.session
-    yield str(value) == (session.user or (scene.example.user if scene.example else None))
-    for asked in scene.earlier(scene.asked, index):
-        yield gives(scene.words(asked, "text"), value)
-    doubt = NO_TEXT if "text" in session.missing else NO_TOOLS if "tools" in session.missing else None
-    for call in scene.earlier(scene.succeeded, index):
+    session, doubt = scene.session, None
+    if only != "user" and "tools" in session.missing:
+        doubt = NO_TOOLS
+    if only != "tools":
+        yield str(value) == (session.user or (scene.example.user if scene.example else None))
+        for asked in scene.earlier(scene.asked, index):
+            yield gives(scene.words(asked, "text"), value)
+        doubt = NO_TEXT if "text" in session.missing else doubt
+    for call in scene.earlier(scene.succeeded, index) if only != "user" else ():
         try:
             # A result that only repeats its own arguments is no source.
             yield gives(scene.words(call, "result"), value) and not gives(scene.words(call, "args"), value)

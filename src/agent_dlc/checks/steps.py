@@ -150,10 +150,10 @@ class Every(Stepwise):
             case "tool":
                 return "which is not among the allowed tools", session.steps[index].name or ""
             case "sourced":
-                return (
-                    f"with a value for {' or '.join(self.must.sourced or ())} that no user or earlier result gave",
-                    cause,
-                )
+                source = {"user": "user", "tools": "earlier result", None: "user or earlier result"}[
+                    self.must.sourced_from
+                ]
+                return f"with a value for {' or '.join(self.must.sourced or ())} that no {source} gave", cause
             case "schema":
                 return f"where {violation(self.must.schema_ or {}, arguments(session, session.steps[index]))}", cause
             case "where" if index in scene.skipped:

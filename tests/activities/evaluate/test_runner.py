@@ -50,6 +50,13 @@ def evaluate(dlc):
     return lambda *flags: dlc("evaluate", "standard", "--json", *flags)
 
 
+def test_the_turns_of_a_live_run_are_timed(evaluate):
+    project()
+    quick = {**NO_WIPE, "id": "quick", "check": {"budget": {"turn_seconds": 600}}}
+    write_standard([quick], golden=GOLDEN, runs_per_example=1, intents={"a": None, "b": None})
+    assert evaluate().json["criteria"]["quick"]["pass"] == 3
+
+
 def test_no_more_than_the_concurrency_run_at_once(evaluate):
     more = "gate, seats = threading.Barrier(3), threading.Semaphore(3)"
     project("assert seats.acquire(blocking=False); gate.wait(30); seats.release()", more)

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from threading import Event
 from typing import Any
 
@@ -91,22 +91,29 @@ class Trials:
     def _converse(self, session: Session, example: Example, context: Context) -> None:
         usages: list[Usage] = []
         timer: list[float] = []
+        turns: list[tuple[Step, Step, datetime, float]] = []
         first = len(session.said_by("user")) + 1
         for turn, text in enumerate(user_messages(example, session, self.user_models), first):
             history = msgspec.to_builtins(session.steps)
-            session.steps.append(Step("user", text, turn=turn))
+            session.steps.append(asked := Step("user", text, turn=turn))
+            began, attempts = datetime.now(UTC), len(timer)
             try:
                 reply = self._ask(text, Context(context, history=history), timer)
             except AgentFault as fault:
                 session.ended_by, session.fault = fault.ended_by, str(fault)
                 reply = Reply(fault.steps)
             session.steps += [msgspec.structs.replace(step, turn=turn) for step in reply.steps]
+            turns.append((asked, session.steps[-1], began, sum(timer[attempts:])))
             session.missing = sorted({*session.missing, *reply.missing})
             session.outcome = session.outcome | reply.outcome
             usages.append(reply.usage or Usage())
             if session.ended_by:
                 break
         session.usage = _total(usages, sum(timer))
+        # Times from our clock beside those from the agent's could put the steps in a wrong order.
+        if not any(step.started or step.ended for step in session.steps[session.given :]):
+            for asked, last, began, seconds in turns:
+                asked.started, last.ended = began, began + timedelta(seconds=seconds)
 
     def _ask(self, text: str, context: Context, timer: list[float]) -> Reply:
         """Calls again only when the agent was certainly not invoked. Waiting is not the agent's time."""
