@@ -57,6 +57,7 @@ class Expression:
         from cel_expr_python import cel
         from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
+        self.source = source
         code = LITERAL.sub("", source)
         self._clauses = [set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", part)) for part in re.split(r"&&|\|\||[?:]", code)]
         self.names = [name for name in names if any(name in clause for clause in self._clauses)]
@@ -90,7 +91,7 @@ class Expression:
             raise mistake(f"in the expression, at {problem}. It can use: {', '.join(names)}") from None
         if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise mistake("the expression must be true or false")
-        self._arguments = ["".join(found) for found in _ARGUMENT.findall(source)]
+        self.arguments = ["".join(found) for found in _ARGUMENT.findall(source)]
         if "time" in self.names:
             try:
                 self._program = environment.compile(f"cel.bind(time, timestamp(time), {source}\n)")
@@ -108,7 +109,7 @@ class Expression:
             try:
                 known = variables[name]()
                 if name == "args":  # Otherwise `has(args.order_id)` would just be false for `orderId`.
-                    check_names(known, *self._arguments)
+                    check_names(known, *self.arguments)
                 data[name] = known
             except CannotTell as unknown:
                 absent[name] = unknown
