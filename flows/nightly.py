@@ -8,6 +8,7 @@ from typing import Any
 from prefect import State
 
 from agent_dlc.activities.observe import Observation, alert_if_source_fails, alert_if_stage_fails, checked_window
+from agent_dlc.activities.observe.discovery import discover_leads
 from agent_dlc.activities.observe.health import Health, recorded
 from agent_dlc.activities.observe.run import Run
 from agent_dlc.errors import ServiceError
@@ -98,7 +99,9 @@ def observe_stages(run: Run, sample: float) -> TaskResult[Observation]:
         check_quality(run)
     with alert_if_stage_fails(run, "drift"):
         detect_drift(run)
-    return notify(run)
+    notified = notify(run)
+    discover_leads(run)
+    return notified
 
 
 def observe_alone(

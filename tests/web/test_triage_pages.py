@@ -140,7 +140,7 @@ def test_a_draft_does_not_hide_what_another_reviewer_did_meanwhile(web, found):
 
 
 def test_a_missing_criterion_on_a_session_is_drafted_and_backtested_before_it_is_recorded(web, found):
-    client, words = web(), "The agent always tries to help."
+    client, words = web(), "The agent always does a lookup."
     page = client.submit("/sessions/idle", action="draft", seen=0, words=words)
     assert f"says: {words}" in read(page)
     assert "require: tool: lookup" in read(page)

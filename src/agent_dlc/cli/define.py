@@ -122,6 +122,7 @@ def suggest(
     ],
     session: Annotated[list[str] | None, typer.Option(metavar="ID", help="A session to catch. Repeatable.")] = None,
     sessions: Annotated[Path | None, typer.Option(metavar="FILE", help="Their ids, one a line.")] = None,
+    says: Annotated[str | None, typer.Option(metavar="TEXT", help="The requirement that a rule must be about.")] = None,
     workspace: WorkspaceFolder = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
@@ -133,7 +134,7 @@ def suggest(
     from agent_dlc.runtime.project import Project
 
     listed = [line.strip() for line in read_text(sessions).splitlines() if line.strip()] if sessions else []
-    result = suggest(Project.open(workspace, config), subject, [*(session or ()), *listed])
+    result = suggest(Project.open(workspace, config), subject, [*(session or ()), *listed], says or None)
     finish(result, suggestions_report(result), as_json, result.exit_code)
 
 

@@ -64,6 +64,8 @@ class ObserveSettings(Model):
     """How far beyond a window to look for the other turns of its sessions."""
     floor: Annotated[int, Field(ge=0, le=10**9, strict=True)] = 20
     """The fewest sessions of each intent that model judges see in a run, whatever the rate."""
+    discover: bool = True
+    """Whether a full run makes leads of rejected writes, loops, and exceptions to rules that the standard lacks."""
 
 
 class DriftSettings(Model):

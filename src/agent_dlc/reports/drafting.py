@@ -1,11 +1,12 @@
 """Backtests, suggested rules, and the difference between two standards."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from agent_dlc.activities.define.backtest import Backtest
 from agent_dlc.activities.define.diff import Diff, Rescored
-from agent_dlc.activities.feedback.suggest import Suggestions
+from agent_dlc.activities.feedback.suggest import FEW, Suggestions
 from agent_dlc.checks.values import as_text
 from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text, clipped, counted
 from agent_dlc.reports.evaluation import percent
@@ -50,7 +51,12 @@ def _counts(title: str, groups: Mapping[str, Counter[str]]) -> Table:
 def suggestions_report(found: Suggestions) -> Report:
     sides = f"{counted(found.marked, 'marked session')} from {found.accepted:,} accepted"
     if not found.suggestions:
-        return [Heading(f"No simple rule separates {sides}", "unsure")]
+        about = f' and is about "{clipped(found.says)}"' if found.says else ""
+        judged = json.dumps({"judge": {"rubric": found.says or "THE REQUIREMENT", "over": "path"}}, ensure_ascii=False)
+        return [
+            Heading(f"No rule on steps separates {sides}{about}", "unsure"),
+            Text(f"If the fault is in what the agent said, use a judged criterion. check: {judged}"),
+        ]
     report: Report = [Heading(f"Rules that separate {sides}")]
     for rank, one in enumerate(found.suggestions, 1):
         report += [
@@ -58,6 +64,8 @@ def suggestions_report(found: Suggestions) -> Report:
             Text(f"It fails {percent(one.caught)} of the marked, and passes {percent(one.spared)} of the accepted."),
             Text(one.backtest.says, "quiet"),
         ]
+    if found.marked < FEW and not found.says:
+        report.append(Text("A rule can fit so few sessions by chance. Give the requirement with --says.", "unsure"))
     return report
 
 

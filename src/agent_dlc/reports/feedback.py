@@ -1,5 +1,7 @@
 """What Feedback reports: the review queue, a finding, a review, and what was promoted."""
 
+import json
+
 from agent_dlc.activities.feedback import Feedback
 from agent_dlc.activities.feedback.queue import FindingDetail, Queue, QueueEntry
 from agent_dlc.activities.feedback.review import Reviewed
@@ -26,6 +28,9 @@ _NEXT: dict[Action, str] = {
 _KINDS: dict[Kind, str] = {
     "reviewer": "opened by a reviewer",
     "negative_feedback": "negative feedback",
+    "exception": "exception to a proposed rule",
+    "rejected_write": "rejected write",
+    "loop": "loop",
     "new_tool": "new tool",
     "unknown_intent": "unknown intent",
     "new_path": "new path",
@@ -40,7 +45,7 @@ def queue_report(queue: Queue) -> Report:
         header = ["finding", "tier", "criterion", "intent", "cause", "sessions", "state"]
         report.append(Table(header, [_row(entry) for entry in queue.findings]))
     if queue.leads:
-        header = ["finding", "why", "intent", "tool", "sessions", "state"]
+        header = ["finding", "why", "intent", "tool or rule", "sessions", "state"]
         rows: list[list[Text | str]] = [[one.id, _KINDS[one.kind], *_row(one)[3:]] for one in queue.leads]
         report += [Heading("No criterion failed, but worth a look"), Table(header, rows)]
     if first := next((one for one in (*queue.findings, *queue.leads) if one.state == "open"), None):
@@ -61,6 +66,11 @@ def finding_report(shown: FindingDetail) -> Report:
         ]
         report.append(Heading(f"{finding.id}: {title} ({', '.join(filter(None, facts))})"))
         report += [Text(finding.says)] if finding.says else []
+        if rule := finding.proposal:
+            report += [
+                Text(f"{rule.says} It {rule.held}."),
+                Text(f"check: {json.dumps(rule.check, ensure_ascii=False)}"),
+            ]
         report.append(Bullets([_told(review) for review in shown.reviews]))
         report.append(Bullets([f"Ticket {one.location or one.id}: {one.state}" for one in shown.tickets]))
         never = (case for case, failed in shown.cases.items() if not failed)
@@ -74,9 +84,14 @@ def finding_report(shown: FindingDetail) -> Report:
         report += claims_report(failure.details)
     if not shown.failures:
         report.append(Text(f"No criterion of {shown.standard} failed on this session."))
+    if shown.exception:
+        report.append(
+            Text(f"It broke the rule: {shown.exception.reason}{places(session, shown.exception.steps)}", "unsure")
+        )
     if session.feedback is not None:
         report.append(Text(f"The user's feedback: {str(session.feedback)[:500]}"))
-    report += session_report(session, [index for failure in shown.failures for index in failure.steps])
+    marked = filter(None, [*shown.failures, shown.exception])
+    report += session_report(session, [index for failure in marked for index in failure.steps])
     if shown.others:
         report.append(Text(f"Also in: {', '.join(shown.others[:5])}{', …' * (len(shown.others) > 5)}", "quiet"))
     if finding and finding.state == "open":
@@ -119,7 +134,7 @@ def _row(entry: QueueEntry) -> list[Text | str]:
         tier,
         entry.criterion or "-",
         ", ".join(entry.intents),
-        clipped(entry.cause or "-", 60),
+        clipped(entry.proposal.says if entry.proposal else entry.cause or "-", 60),
         f"{entry.sessions:,}",
         _state(entry),
     ]

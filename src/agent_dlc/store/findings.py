@@ -1,6 +1,7 @@
 """Findings: production sessions that share a cause. Leads are findings that no criterion failed."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -72,12 +73,25 @@ def reopened_by(con: Connection, finding: str) -> list[str]:
     return [session for (session,) in con.execute(query, [finding]).fetchall()]
 
 
-Kind = Literal["failure", "reviewer", "negative_feedback", "new_tool", "unknown_intent", "new_path", "spot_check"]
+Kind = Literal[
+    "failure",
+    "reviewer",
+    "negative_feedback",
+    "exception",
+    "rejected_write",
+    "loop",
+    "new_tool",
+    "unknown_intent",
+    "new_path",
+    "spot_check",
+]
 """In the order of the queue."""
 KINDS: tuple[Kind, ...] = get_args(Kind)
 CAUGHT = KINDS[:2]
 """By a criterion or a reviewer. The others are leads."""
 _FAILURES = KINDS[:1]
+DISCOVERED: tuple[Kind, ...] = ("exception", "rejected_write", "loop")
+"""The leads that are learnt from a sample of production."""
 
 
 class Cause(msgspec.Struct, frozen=True):
@@ -91,6 +105,30 @@ class Cause(msgspec.Struct, frozen=True):
     """For a finding that is about one session."""
     named: str = ""
     """The cause that the check named."""
+
+
+class ProposedRule(msgspec.Struct):
+    """A rule that the agent nearly always follows and the standard lacks. It is stored as its lead's cause."""
+
+    says: str
+    check: dict[str, Any]
+    dimension: str
+    applies: int
+    broken: int
+
+    @property
+    def held(self) -> str:
+        return f"held in {self.applies - self.broken:,} of {self.applies:,} sessions"
+
+
+class Discovered(NamedTuple):
+    """A lead that one run found in its sample."""
+
+    kind: Kind
+    tool: str | None
+    sessions: dict[str, tuple[str, str | None]]
+    """The intent and offending tool of each."""
+    rule: ProposedRule | None = None
 
 
 class Finding(msgspec.Struct):
@@ -113,6 +151,8 @@ class Finding(msgspec.Struct):
     """Those of its sessions, the most frequent first."""
     tools: list[str] = []
     """The first offending tool of each of its sessions, likewise."""
+    proposal: ProposedRule | None = None
+    """Of an `exception` lead: the rule that its sessions broke."""
 
 
 class _Under(NamedTuple):
@@ -264,6 +304,8 @@ def _save(
 def _finding(row: tuple[Any, ...]) -> Finding:
     finding = Finding(*row)
     finding.folder = Path(finding.folder)
+    if finding.kind == "exception" and finding.cause:
+        finding.proposal, finding.cause = msgspec.json.decode(finding.cause, type=ProposedRule), None
     finding.intents, finding.tools = finding.intents or [finding.intent], finding.tools or []
     finding.intent = finding.intents[0]
     finding.opened, finding.last_seen = finding.opened.replace(tzinfo=UTC), finding.last_seen.replace(tzinfo=UTC)
@@ -281,6 +323,50 @@ def record_new_features(con: Connection, standard: str, run: datetime, features:
     if first.get("", now) == now:
         return set()
     return {feature for feature in features if first.get(feature, now) == now}
+
+
+def save_discovered(
+    con: Connection, standard: Standard, sample: Collection[str], found: Sequence[Discovered], most: int
+) -> None:
+    """`found` is the best first. A lead is opened only while under `most` of its kind wait for a first review."""
+    under = _Under(standard.name, standard.version, standard.folder.resolve())
+    keys = [one.rule.check if one.rule else one.tool for one in found]
+    leads = {_id(standard.name, one.kind, key): (key, one) for key, one in zip(keys, found, strict=True)}
+    query = f"""SELECT kind, id, id IN (SELECT finding FROM reviews), list(session)
+        FROM findings JOIN finding_sessions ON finding = id WHERE standard = $standard AND {among("kind", "kinds")}
+        GROUP BY kind, id"""
+    stored = con.execute(query, {"standard": standard.name, "kinds": listed(DISCOVERED)}).fetchall()
+    held: dict[str, set[str]] = {}
+    covered: defaultdict[Kind, set[str]] = defaultdict(set)
+    waiting: Counter[Kind] = Counter()
+    for kind, finding, reviewed, sessions in stored:
+        # A reviewed lead keeps its evidence. Another loses what the sample does not bear out.
+        wanted = leads[finding][1].sessions if finding in leads else {}
+        stale = set() if reviewed else set(sessions).intersection(sample).difference(wanted)
+        if stale:
+            gone = f"DELETE FROM finding_sessions WHERE finding = $finding AND {among('session', 'sessions')}"
+            con.execute(gone, {"finding": finding, "sessions": listed(stale)})
+        if kept := set(sessions) - stale:
+            held[finding] = kept
+            covered[kind] |= kept
+            waiting[kind] += not reviewed
+    for finding in held.keys() & leads.keys():
+        covered[leads[finding][1].kind].update(leads[finding][1].sessions)
+    grown, now = set(), stored_time()
+    for finding, (key, one) in leads.items():
+        if finding not in held:
+            if waiting[one.kind] >= most or one.sessions.keys() <= covered[one.kind]:
+                continue
+            waiting[one.kind] += 1
+            covered[one.kind].update(one.sessions)
+        if new := sorted(one.sessions.keys() - held.get(finding, set())):
+            _save(con, under, one.kind, None, one.sessions[new[0]][0], one.tool, key)
+            append(con, "finding_sessions", ((finding, session, now, *one.sessions[session]) for session in new))
+            if not one.rule:  # A decision on a proposal is about the rule, and one more exception does not undo it.
+                grown.add(finding)
+        if one.rule:
+            con.execute("UPDATE findings SET cause = ? WHERE id = ?", [msgspec.json.encode(one.rule).decode(), finding])
+    reopen(con, standard.name, grown)
 
 
 def spot_checks_since(con: Connection, standard: str, since: datetime) -> dict[str, bool]:

@@ -24,6 +24,7 @@ from agent_dlc.activities.feedback.queue import (
 from agent_dlc.activities.feedback.ticket_content import Draft
 from agent_dlc.checks.leak import Leak
 from agent_dlc.errors import InputError
+from agent_dlc.files.documents import to_yaml
 from agent_dlc.store.reviews import Review
 from agent_dlc.store.search import SessionFilter, SessionRow, find_sessions, position_in
 from agent_dlc.web import triage
@@ -123,6 +124,9 @@ def finding_page(
     entry, queue = entry_of(shown), queue_of(visit, shown.standard)
     studied = study(visit.project, shown.session.session, shown.standard) if shown.session else None
     listed = [one.id for one in wanted.of(queue)]
+    evidence = _evidence(visit, studied, entry.criterion, compare) if studied else {"observed": None, "faults": []}
+    if shown.exception:
+        evidence["marks"] |= dict.fromkeys(shown.exception.steps, "Breaks the proposed rule")
     return visit.page(
         "triage/finding.html",
         reply.status,
@@ -138,7 +142,8 @@ def finding_page(
         preceding=wanted.after(queue, entry.id, -1),
         receipt=receipt(visit, reply.done),
         undoable=undoable(shown.reviews, visit.who),
-        **(_evidence(visit, studied, entry.criterion, compare) if studied else {"observed": None, "faults": []}),
+        proposed_check=entry.proposal and to_yaml({"check": entry.proposal.check}),
+        **evidence,
     )
 
 

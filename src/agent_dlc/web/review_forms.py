@@ -80,8 +80,9 @@ def _act(visit: Visitor, wanted: Filter, name: str, sent: ReviewForm) -> Respons
         if sent.action == "draft":
             standard = load_standard(visit.standards[shown.standard])
             reply.draft = draft_criterion(visit.project, standard, finding, sent.words, sent.session)
-            (criterion,) = YAML(typ="safe").load(reply.draft.yaml)
-            reply.backtest = backtest_draft(visit.project, standard, criterion, _BACKTESTED)
+            if reply.draft.backtest:
+                (criterion,) = YAML(typ="safe").load(reply.draft.yaml)
+                reply.backtest = backtest_draft(visit.project, standard, criterion, _BACKTESTED)
             return finding_page(visit, wanted, shown, reply)
         saw = reviewing.Shown(finding, sent.seen, sent.session, sent.revision, sent.sessions)
         (reviewed,) = reviewing.act(visit.project, sent.action, [saw], visit.who, sent.words, sent.days)

@@ -25,6 +25,9 @@ STATES = {
 _LEADS: dict[Kind, str] = {
     "reviewer": "A reviewer picked this session out.",
     "negative_feedback": "The user was not satisfied.",
+    "exception": "The agent broke a rule that it nearly always follows.",
+    "rejected_write": "A call that would have changed something was rejected.",
+    "loop": "The agent repeated the same call.",
     "new_tool": "The agent used a tool that it had not used before.",
     "unknown_intent": "The standard does not know this kind of request.",
     "new_path": "The agent took a path that it had not taken before.",
@@ -46,6 +49,8 @@ FOLLOWS: dict[Action, str] = {
 
 
 def title(entry: QueueEntry) -> str:
+    if entry.proposal:
+        return f"Proposed rule: {entry.proposal.says}"
     return entry.says or entry.criterion or _LEADS[entry.kind]
 
 

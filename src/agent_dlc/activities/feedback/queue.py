@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from agent_dlc.activities.feedback.findings import State, current_tier, finding_state, representative, resolve
+from agent_dlc.activities.feedback.suggest import scorer_of
 from agent_dlc.activities.feedback.tickets import ReportedTicket, tickets_of
 from agent_dlc.checks.base import Verdict
 from agent_dlc.errors import InputError
@@ -16,7 +17,7 @@ from agent_dlc.standard import Terms, load_standard
 from agent_dlc.standard.examples import REGRESSION
 from agent_dlc.standard.schema import TIERS, Tier
 from agent_dlc.store import Connection, findings, production, reviews
-from agent_dlc.store.findings import CAUGHT, KINDS, Finding, Kind, open_finding, reopened_reviews
+from agent_dlc.store.findings import CAUGHT, KINDS, Finding, Kind, ProposedRule, open_finding, reopened_reviews
 from agent_dlc.store.production import records_of
 from agent_dlc.store.reviews import Review, promotions, reproduced
 from agent_dlc.store.sessions import Observed, load_observed
@@ -55,6 +56,7 @@ class QueueEntry(msgspec.Struct):
     intents: list[str] = []
     tools: list[str] = []
     """These two are of all its sessions. `intent` and `tool` are the most frequent."""
+    proposal: ProposedRule | None = None
 
 
 class Queue(msgspec.Struct):
@@ -90,6 +92,8 @@ class FindingDetail(msgspec.Struct):
     revision: int | None = None
     """Of `session`. A decision that is given it fails if the session has changed since."""
     tickets: list[ReportedTicket] = []
+    exception: FailedCriterion | None = None
+    """Where and why the session broke the finding's proposed rule."""
 
 
 def list_findings(project: Project, folder: Path, reviewed: bool = False) -> Queue:
@@ -145,6 +149,8 @@ def show(project: Project, finding: str, session: str | None = None) -> FindingD
         others = [one for one in findings.some_members(con, target.id, _LISTED + 1) if one != example.session.session]
     shown.session, shown.revision, shown.others = example.session, example.revision, others[:_LISTED]
     shown.failures = failures(example.verdicts, terms, target.criterion)
+    if (rule := target.proposal) and (verdict := scorer_of(rule.check).verdict(example.session, None)).status == "fail":
+        shown.exception = FailedCriterion("proposal", rule.says, verdict.reason, verdict.steps, verdict.details)
     return shown
 
 
@@ -209,6 +215,7 @@ def _entry(finding: Finding, terms: Terms, state: State) -> QueueEntry:
         cause=finding.cause,
         intents=finding.intents,
         tools=finding.tools,
+        proposal=finding.proposal,
     )
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any
 
 import msgspec
 
-from agent_dlc.activities.feedback.findings import resolve
+from agent_dlc.activities.define.discover.profile import profile_of
+from agent_dlc.activities.define.discover.rules import candidates
+from agent_dlc.activities.feedback.findings import resolve, standing
 from agent_dlc.checks.names import matches_name
 from agent_dlc.checks.scoring import Scorer
 from agent_dlc.errors import InputError
@@ -17,18 +20,29 @@ from agent_dlc.files.documents import Document
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Criterion, load_standard
+from agent_dlc.store import Connection
 from agent_dlc.store.findings import Finding, members
 from agent_dlc.store.production import newest_records, records_of
-from agent_dlc.store.reviews import last_observed_under
+from agent_dlc.store.reviews import last_observed_under, reviews_of
+from agent_dlc.store.versions import terms_of
 from agent_dlc.traces import Session
 
 NEWEST, MARKED, TOOLS = 1000, 100, 20
 """Bounds on the sessions and tools that are tried, which keep a large store quick."""
 CAUGHT, SPARED = 0.9, 0.95
 """The least shares of the marked sessions that a rule must fail, and of the accepted ones that it must pass."""
-
+FEW = 5
+"""Fewer marked sessions than this often share a tool by chance."""
 
 _SHOWN = 5
+_COMMON_WORDS = {"the", "and", "for", "not", "get", "with", "from", "tool", "call", "agen", "user", "cust", "clie"}
+"""As `_stems` gives them. They are in requirements and in tools' names alike, and link neither to the other."""
+_WORDS_FOR = {
+    "with_text": "speak talk text message same",
+    "parallel": "parallel simultaneous once time",
+    "user": "confirm consent agree approve permission ask yes",
+}
+"""How a requirement speaks of the parts of a check that name no tool."""
 
 
 class RuleBacktest(msgspec.Struct):
@@ -60,53 +74,107 @@ class Suggestions(msgspec.Struct):
     marked: int
     accepted: int
     suggestions: list[Suggestion]
+    says: str | None = None
+    """The requirement that the rules had to be about, where one is known."""
 
     @property
     def exit_code(self) -> Exit:
         return Exit.MET if self.suggestions else Exit.COULD_NOT_TELL
 
 
-def suggest(project: Project, subject: str, sessions: Sequence[str]) -> Suggestions:
-    """`subject` is a finding or a session or, with `sessions`, a standard's folder."""
+def suggest(project: Project, subject: str, sessions: Sequence[str], says: str | None = None) -> Suggestions:
+    """`subject` is a finding or a session or, with `sessions`, a standard's folder. `says` is the requirement."""
     if sessions:
-        return rules(project, load_standard(Path(subject)).name, sessions)
+        return rules(project, load_standard(Path(subject)).name, sessions, says)
     with project.workspace.read() as con:
         found = resolve(con, subject)
         if isinstance(found, Finding):
             standard, sessions = found.standard, members(con, found.id)
+            says = says or _requirement(con, found)
         else:
             standard, sessions = last_observed_under(con, found.session.session) or "", [found.session.session]
-    return rules(project, standard, sessions)
+    return rules(project, standard, sessions, says)
 
 
-def best_rule(project: Project, standard: str, sessions: Sequence[str]) -> Suggestion | None:
+def _requirement(con: Connection, finding: Finding) -> str | None:
+    """The last that a reviewer reported missing, or else that of a judged criterion which failed."""
+    if reported := [one.words for one in standing(reviews_of(con, finding.id)) if one.action == "missing"]:
+        return reported[-1]
+    failed = terms_of(con, finding.standard_version).criterion(finding.criterion or "")
+    return failed.says if failed and "judge" in failed.check else None
+
+
+def backtest_of(project: Project, standard: str, check: dict[str, Any]) -> RuleBacktest:
+    with project.workspace.read() as con:
+        newest = newest_records(con, standard, NEWEST)
+    return _backtest(check, [Session.from_json(record) for record, _ in newest])
+
+
+def _backtest(check: dict[str, Any], sessions: list[Session]) -> RuleBacktest:
+    counts = _statuses(check, sessions)
+    return RuleBacktest(len(sessions), counts["fail"], counts["error"])
+
+
+def best_rule(project: Project, standard: str, sessions: Sequence[str], says: str | None = None) -> Suggestion | None:
     """`standard` is its name. It opens the store, so call it outside any lock."""
-    return next(iter(_ranked(project, standard, sessions).suggestions), None)
+    return next(iter(_ranked(project, standard, sessions, says).suggestions), None)
 
 
-def rules(project: Project, standard: str, sessions: Sequence[str]) -> Suggestions:
-    found = _ranked(project, standard, sessions)
+def rules(project: Project, standard: str, sessions: Sequence[str], says: str | None = None) -> Suggestions:
+    found = _ranked(project, standard, sessions, says)
     if not found.marked:
         raise InputError(f"none of these sessions is stored under the standard {standard}")
     return found
 
 
-def _ranked(project: Project, standard: str, sessions: Sequence[str]) -> Suggestions:
+def _ranked(project: Project, standard: str, sessions: Sequence[str], says: str | None) -> Suggestions:
     with project.workspace.read() as con:
         own, newest = records_of(con, standard, list(sessions[:MARKED])), newest_records(con, standard, NEWEST)
     marked, names = [Session.from_json(record) for record in own], set(sessions)
     stored = [(Session.from_json(record), passed) for record, passed in newest]
     accepted = [session for session, passed in stored if passed and session.session not in names]
     found = []
-    for check in _candidates(marked, accepted) if marked and accepted else ():
+    tried = _candidates(marked, accepted) if marked and accepted else ()
+    for check in {json.dumps(check, sort_keys=True): check for check in tried}.values():
         caught = _statuses(check, marked)["fail"] / len(marked)
-        if caught >= CAUGHT and (spared := _statuses(check, accepted)["pass"] / len(accepted)) >= SPARED:
+        if (
+            caught >= CAUGHT
+            and (spared := _statuses(check, accepted)["pass"] / len(accepted)) >= SPARED
+            and _is_relevant(check, says, len(marked), spared)
+        ):
             found.append((check, caught, spared))
     best = []
     for check, caught, spared in sorted(found, key=lambda rule: -rule[1] - rule[2])[:_SHOWN]:
-        counts = _statuses(check, [session for session, _ in stored])
-        best.append(Suggestion(check, caught, spared, RuleBacktest(len(stored), counts["fail"], counts["error"])))
-    return Suggestions(len(marked), len(accepted), best)
+        best.append(Suggestion(check, caught, spared, _backtest(check, [session for session, _ in stored])))
+    return Suggestions(len(marked), len(accepted), best, says)
+
+
+def _is_relevant(check: dict[str, Any], says: str | None, marked: int, spared: float) -> bool:
+    """Separating the sessions is not enough: a rude answer may come with a tool that is merely rare."""
+    if says is None:
+        return marked >= FEW or spared == 1 or "forbid" not in check
+    if _stems(says) & _stems(" ".join(_subjects(check))):
+        return True
+    # That a tool is called, or is not, tells what the sessions are about more often than what went wrong.
+    return marked >= FEW and not check.keys() & {"forbid", "require"}
+
+
+def _subjects(part: Any) -> Iterator[str]:
+    """The tools and fields that a check names, and words for its other parts."""
+    if isinstance(part, dict):
+        for key, value in part.items():
+            yield from [_WORDS_FOR[key]] if key in _WORDS_FOR else _subjects(value)
+    elif isinstance(part, list):
+        for value in part:
+            yield from _subjects(value)
+    elif isinstance(part, str):
+        yield part
+
+
+def _stems(text: str) -> set[str]:
+    """The first four letters of each word, so that `refunds` meets `issueRefund`."""
+    words = re.findall(r"[^\W\d_]{3,}", re.sub("(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+    return {word[:4] if len(word) > 4 else word.removesuffix("s") for word in words} - _COMMON_WORDS
 
 
 def _candidates(marked: list[Session], accepted: list[Session]) -> Iterator[dict[str, Any]]:
@@ -136,6 +204,7 @@ def _candidates(marked: list[Session], accepted: list[Session]) -> Iterator[dict
                 family.remove(then)
         if len(family) > 1:
             yield {"before": {"first": {"tool": first}, "then": {"tool": family}}}
+    yield from (one.check for one in candidates(accepted, profile_of([*accepted, *marked])))
 
 
 def _tools(sessions: list[Session]) -> list[str]:
@@ -143,9 +212,13 @@ def _tools(sessions: list[Session]) -> list[str]:
     return [glob.escape(name) for name in sorted(seen, key=lambda name: (-seen[name], name))[:TOOLS]]
 
 
-def _verdicts(check: dict[str, Any], sessions: list[Session]) -> Iterator[str]:
+def scorer_of(check: dict[str, Any]) -> Scorer:
     criterion = Criterion(id="draft", says="A draft.", dimension="quality", tier="monitor", check=check)
-    scorer = Scorer.read(criterion, Document(Path("draft"), {"check": check}), Path())
+    return Scorer.read(criterion, Document(Path("draft"), {"check": check}), Path())
+
+
+def _verdicts(check: dict[str, Any], sessions: list[Session]) -> Iterator[str]:
+    scorer = scorer_of(check)
     return (scorer.verdict(session, None).status for session in sessions)
 
 

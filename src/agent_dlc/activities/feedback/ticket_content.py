@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from agent_dlc.activities.feedback.findings import representative
-from agent_dlc.activities.feedback.suggest import best_rule
+from agent_dlc.activities.feedback.suggest import backtest_of, best_rule, scorer_of
 from agent_dlc.adapters.trackers import TicketMessage
 from agent_dlc.checks.base import Verdict
 from agent_dlc.errors import InputError
@@ -65,6 +65,8 @@ def evidence_of(project: Project, finding: str, preferred: str | None = None) ->
         return TicketEvidence(found.intent, None, {}, masker)
     masker = masker.knowing(observed.session)
     failed = {name: masker.verdict(one) for name, one in observed.verdicts.items() if one.status == "fail"}
+    if found.proposal and (verdict := scorer_of(found.proposal.check).verdict(observed.session, None)).status == "fail":
+        failed["the proposed rule"] = masker.verdict(verdict)
     return TicketEvidence(found.intent, masker.session(observed.session), failed, masker)
 
 
@@ -76,7 +78,7 @@ class Draft(msgspec.Struct):
     yaml: str
     """An item for `criteria:`, which cites the ticket."""
     backtest: str | None
-    """How the check does on stored production. None if it is only a first guess."""
+    """How the check does on stored production. None if no rule on steps fits, and the check is judged."""
 
 
 def draft_criterion(project: Project, standard: Standard, finding: str, says: str, session: str | None = None) -> Draft:
@@ -89,21 +91,24 @@ def draft_from(
 ) -> Draft:
     with project.workspace.read() as con:
         sessions = list(dict.fromkeys(session for finding in findings for session in members(con, finding)))
-    rule = best_rule(project, standard.name, sessions)
+        proposals = [found.proposal for finding in findings if (found := load_finding(con, finding)) and found.proposal]
     ticket, masker = ticket_id(standard.name, says), evidence.masker
+    proposal = next((one for one in proposals if ticket_id(standard.name, one.says) == ticket), None)
+    check, backtest = None, None
+    if proposal:
+        check, backtest = proposal.check, backtest_of(project, standard.name, proposal.check)
+    elif rule := best_rule(project, standard.name, sessions, says):
+        check, backtest = rule.check, rule.backtest
     says = clipped(masker.text(says), _LONGEST_REQUIREMENT)
-    # A suggested rule was backtested on every intent, and a first guess is known to fit only this one.
-    narrowed = not rule and evidence.intent in standard.terms.intents
     criterion = {
         "id": _free_id(says, standard.terms),
         "says": says,
         "ticket": ticket,
-        "dimension": "responsibility",
+        "dimension": proposal.dimension if proposal else "responsibility",
         "tier": "monitor",
-        **({"intents": [evidence.intent]} if narrowed else {}),
-        "check": masker.value(rule.check) if rule else _first_guess(evidence),
+        "check": masker.value(check) if check else {"judge": {"rubric": says, "over": "path"}},
     }
-    return Draft(ticket, says, _ADVICE + to_yaml([criterion]), masker.text(rule.backtest.says) if rule else None)
+    return Draft(ticket, says, _ADVICE + to_yaml([criterion]), backtest.says if backtest else None)
 
 
 def _free_id(says: str, terms: Terms) -> str:
@@ -112,16 +117,6 @@ def _free_id(says: str, terms: Terms) -> str:
     while terms.criterion(name):
         name += "-new"
     return name
-
-
-def _first_guess(evidence: TicketEvidence) -> dict[str, Any]:
-    """A check that this session fails: on its offending call, else its last call, else its last answer."""
-    session, offending = evidence.session, evidence.offending
-    calls = [(index in offending, index, step.name) for index, step in session.of_kind("tool")] if session else []
-    if calls:
-        return {"forbid": {"tool": max(calls)[2] or "*"}}
-    answers = session.said_by("assistant") if session else []
-    return {"answer": {"not_contains": answers[-1][1].strip()[:60] if answers else "words it must not say"}}
 
 
 def gap_ticket(project: Project, standard: Standard, reviews: Sequence[Review]) -> TicketMessage:
@@ -136,6 +131,8 @@ def gap_ticket(project: Project, standard: Standard, reviews: Sequence[Review]) 
     body: Report = [Heading("Requirement"), Text(draft.says), Bullets(facts), Heading("Evidence"), *_shown(evidence)]
     if draft.backtest:
         body += [Heading("Backtest of the draft"), Text(draft.backtest)]
+    else:
+        body += [Heading("The draft"), Text("No rule on steps fits this requirement, so the draft asks a model judge.")]
     return TicketMessage(draft.ticket, body, f"Missing criterion: {clipped(printable(draft.says), 100)}", draft.yaml)
 
 

@@ -1,7 +1,7 @@
 """Observe: read production, score what is new, and group its failures into findings.
 
 `observe` and `watch` call the stages in order, and the flows call the same stages as tasks. Each stage is in the module
-of its name: ingest, assemble, score, judge, quality, drift, notify. They share:
+of its name: ingest, assemble, score, judge, quality, drift, notify, discovery. They share:
 
 - run: what every stage is given
 - batches, batch_writer: what is read or assembled, and storing each batch in one transaction
@@ -21,6 +21,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agent_dlc.activities.observe.assemble import assemble_sessions
+from agent_dlc.activities.observe.discovery import discover_leads
 from agent_dlc.activities.observe.drift import detect_drift
 from agent_dlc.activities.observe.health import reason, recorded
 from agent_dlc.activities.observe.ingest import Ingested, ingest_source
@@ -75,7 +76,9 @@ def observe(
             check_quality(run)
         with alert_if_stage_fails(run, "drift"):
             detect_drift(run)
-        return notify_channels(run)
+        observation = notify_channels(run)
+        discover_leads(run)
+        return observation
 
 
 @infrequent_gc()

@@ -53,7 +53,7 @@ def find_leads(
     new = leads.record_new_features(con, standard.name, run, {one for some in features.values() for one in some})
     uncaught = [one for one in scored if one.settled and not offends(one)]
     caught = [*gone, *(one.session.session for one in scored if offends(one))]
-    leads.leave(con, standard.name, ("new_tool", "new_path", "spot_check"), caught)
+    leads.leave(con, standard.name, ("new_tool", "new_path", "spot_check", *findings.DISCOVERED), caught)
 
     changed = [*gone, *(one.session.session for one in scored)]
     found = [(cause, one.session.session) for one in uncaught for cause in _doubts(one)]
