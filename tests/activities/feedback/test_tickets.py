@@ -164,13 +164,13 @@ def test_approval_closes_a_ticket_cited_by_key_or_url(tracker, report, dlc):
 
 
 def test_a_markdown_ticket_gets_a_further_case_and_is_closed_by_its_draft(report, dlc):
-    finding = report("wiped")
+    finding = report("wiped", "Never wipe.")
     (path,) = sync().opened
-    draft = draft_criterion(Project.open(), load_standard(SHOP), finding, "Ask first.")
+    draft = draft_criterion(Project.open(), load_standard(SHOP), finding, "Never wipe.")
     assert draft.yaml in Path(path).read_text()
     assert draft.backtest
     assert "Backtest of the draft" in Path(path).read_text()
-    report("s1", "ask  FIRST")
+    report("s1", "never  WIPE")
     assert (sync().commented, sync().commented) == ([path], [])
     cite(dlc, draft.yaml)
     assert (sync().closed, sync().closed) == ([path], [])
