@@ -13,7 +13,7 @@ from agent_dlc.checks.base import NOT_EXERCISED, CannotTell, Check, Verdict, err
 from agent_dlc.checks.credentials import literal_credentials, with_credentials
 from agent_dlc.checks.evidence import NEEDS, Scene, broke_off, did_nothing, lacks, possible_outcomes, unconfirmed
 from agent_dlc.checks.expressions import RUN_NAMES, Expression, expression, run_variables
-from agent_dlc.checks.intents import intent_doubt
+from agent_dlc.checks.intents import check_matches, intent_doubt
 from agent_dlc.checks.judged.base import Judge, Judged, JudgeRegistry
 from agent_dlc.checks.patterns import patterns_in
 from agent_dlc.checks.registry import plugin_version, read_check
@@ -252,6 +252,7 @@ class Scorers:
             )
             for index, criterion in enumerate(standard.terms.criteria)
         )
+        check_matches(standard)
         _check_stop_conditions(standard, {scorer.id for scorer in scorers if "observe" in scorer.applies})
         return cls(standard, scorers, judge_registry)
 

@@ -1,6 +1,7 @@
 """Calls a user's function in a process of its own, since only a process can be stopped whatever it is doing."""
 
 import contextlib
+import inspect
 import os
 import pickle
 import select
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import time
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -20,6 +22,9 @@ import psutil
 
 from agent_dlc.files.code import load_function, sources_hash
 from agent_dlc.runtime.limits import CHECK_BYTES, CHECK_SECONDS
+
+NO_EXAMPLE = ...
+"""In place of the example, for a function that may take the session alone."""
 
 _START_SECONDS = 120
 _POLL_MILLISECONDS = 20
@@ -159,7 +164,7 @@ def serve(descriptor: int) -> None:
             session, example, args, seconds = pipe.recv()
             signal.alarm(min(seconds + 30, 2**30))  # Ends a call that hangs after the parent was killed.
             try:
-                reply = _pickled(function(_plain(session), example, **args))
+                reply = _pickled(function(_plain(session), *_second_argument(function, example), **args))
             except SystemExit:
                 reply = pickle.dumps((False, f"{target} tried to exit"))
             except BaseException as crash:
@@ -169,6 +174,12 @@ def serve(descriptor: int) -> None:
             signal.alarm(0)
             pipe.send_bytes(reply)
     os._exit(0)  # Without waiting for threads that the function left.
+
+
+def _second_argument(function: Callable[..., Any], example: object) -> list[object]:
+    if example is not NO_EXAMPLE:
+        return [example]
+    return [None] if "example" in inspect.signature(function).parameters else []
 
 
 def _plain(session: bytes) -> dict[str, Any]:

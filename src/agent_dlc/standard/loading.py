@@ -11,13 +11,14 @@ from typing import Any
 import msgspec
 
 from agent_dlc.errors import InputError
+from agent_dlc.files.code import sources_hash
 from agent_dlc.files.documents import Document, read_json_lines, read_yaml
 from agent_dlc.files.schema import did_you_mean
 from agent_dlc.files.text import write_text
 from agent_dlc.runtime.hashing import content_hash
 from agent_dlc.runtime.limits import STANDARD_BYTES
 from agent_dlc.standard.examples import Example, also_from, golden_entries, origin_also, regression_entries
-from agent_dlc.standard.schema import UNKNOWN, Terms
+from agent_dlc.standard.schema import UNKNOWN, MatchCode, Terms
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,13 @@ class Standard:
         terms["criteria"] = {criterion["id"]: criterion for criterion in terms["criteria"]}
         # The first `match` that fits decides a run's intent, so this one order of keys has a meaning.
         terms["match_order"] = [name for name, intent in self.terms.intents.items() if intent.match]
-        return content_hash(terms)
+        return content_hash(terms | {"match_code": self.match_code} if self.match_code else terms)
+
+    @property
+    def match_code(self) -> dict[str, list[str]]:
+        """The hashes of the code and data of each intent that matches by a Python function."""
+        located = {name: one.match.code for name, one in self.terms.intents.items() if one.match}
+        return {name: [code.sources, code.data] for name, code in located.items() if code}
 
     @cached_property
     def test_set_version(self) -> str:
@@ -83,11 +90,25 @@ def load_standard(folder: Path) -> Standard:
     if source.data is None:
         raise source.error("the file is empty")
     terms = source.parse(Terms)
+    _locate_functions(terms, source, folder.absolute())
     seen: dict[str, Document] = {}
     golden = tuple(_example(entry, seen, terms) for entry in golden_entries(folder))
     # A regression case may outlive its intent, and then gets one by `match`.
     regression = tuple(_example(entry, seen) for entry in regression_entries(folder))
     return Standard(folder, source, terms, golden, regression)
+
+
+def _locate_functions(terms: Terms, source: Document, folder: Path) -> None:
+    """Runs none of their code, since a bundle is read before it is trusted."""
+    for name, intent in terms.intents.items():
+        if intent.match and intent.match.python:
+            from agent_dlc.standard.data_files import DataFiles  # Late, as it imports this module.
+
+            try:
+                hashes = sources_hash(intent.match.python, folder), content_hash(DataFiles(folder, {}).hashes())
+            except InputError as absent:
+                raise source.part("intents", name, "match", "python").error(str(absent)) from None
+            intent.match.locate(MatchCode(folder, *hashes))
 
 
 def _example(entry: Document, seen: dict[str, Document], terms: Terms | None = None) -> Example:

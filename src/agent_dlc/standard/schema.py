@@ -1,10 +1,12 @@
 """What `standard.yaml` may say. A criterion's `check` is read by the `checks` package."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self, get_args
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
+from agent_dlc.files.code import FUNCTION
 from agent_dlc.files.schema import Model, OneOrMore, Regex, Share, Words, did_you_mean, mistake
 
 Dimension = Literal["domain", "quality", "responsibility", "cost", "performance"]
@@ -74,16 +76,36 @@ class Criterion(Model):
         return self
 
 
+class MatchCode(NamedTuple):
+    folder: Path
+    sources: str
+    data: str
+    """Hashes of the folder's Python files, and of the files that they may read."""
+
+
 class Match(Model):
     text: Regex | None = None
     """Searched for in what the user said."""
     tool: OneOrMore[Words] | None = None
     """A tool that the agent called."""
+    like: OneOrMore[Words] | None = None
+    """Example requests. It fits if the user's request is more like these than like those of any other intent."""
+    python: Annotated[str, Field(pattern=FUNCTION)] | None = None
+    """`module:function`, in the standard's folder. It is given the session, and returns True or False."""
+    _code: MatchCode | None = PrivateAttr(None)
+
+    @property
+    def code(self) -> MatchCode | None:
+        """Where its function is. Terms that were not read from a folder have none."""
+        return self._code
+
+    def locate(self, code: MatchCode) -> None:
+        self._code = code
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if not self.text and not self.tool:
-            raise mistake("match needs 'text' or 'tool'")
+        if not (self.text or self.tool or self.like or self.python):
+            raise mistake("match needs 'text', 'like', 'python' or 'tool'")
         return self
 
 

@@ -32,7 +32,8 @@ def basis_of(scorers: Scorers, *, data: bool = True) -> str:
         )
         for scorer in scorers.all
     }
-    return content_hash([intents, criteria, *sorted(scorers.judges.items())])
+    code = sorted(scorers.standard.match_code.items())
+    return content_hash([intents, criteria, *sorted(scorers.judges.items()), *code])
 
 
 def score(scorers: Scorers, revision: Revision) -> Observed:

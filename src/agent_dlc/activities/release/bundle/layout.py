@@ -118,7 +118,8 @@ def runs_code(terms: Terms) -> bool:
             return any(str(key).strip().lower() == "python" or names_python(item) for key, item in value.items())
         return isinstance(value, list) and any(map(names_python, value))
 
-    return any(names_python(criterion.check) for criterion in terms.criteria)
+    matches = any(intent.match and intent.match.python for intent in terms.intents.values())
+    return matches or any(names_python(criterion.check) for criterion in terms.criteria)
 
 
 def read_json(bundle: Path, name: str, kind: type[T]) -> T:
