@@ -20,7 +20,7 @@ from agent_dlc.runtime.gc_tuning import infrequent_gc
 Command = Callable[..., None] | typer.Typer
 
 SECTIONS: dict[str, tuple[Command, ...]] = {
-    "Get started": (demo.demo, demo.init),
+    "Get started": (demo.demo, demo.init, define.discover),
     "Define": (
         define.define,
         define.schema,

@@ -19,6 +19,50 @@ def define(
     finish_with(define(standard, workspace=workspace, config=config), as_json)
 
 
+def discover(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Files, folders, cloudwatch://GROUP or s3://BUCKET/PREFIX.")
+    ],
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder of the draft standard.")],
+    existing: Annotated[
+        Path | None, typer.Option("--standard", metavar="STANDARD", help="Propose only what this standard lacks.")
+    ] = None,
+    outcomes: Annotated[
+        Path | None, typer.Option("--outcomes", metavar="FILE", help="A table of results by `example` or `session`.")
+    ] = None,
+    writes: Annotated[
+        list[str] | None,
+        typer.Option("--writes", metavar="TOOL", help="A tool or glob that changes things. Repeatable."),
+    ] = None,
+    reads: Annotated[
+        list[str] | None,
+        typer.Option("--reads", metavar="TOOL", help="A tool or glob that changes nothing. Repeatable."),
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="A date, a time, or an age such as 7d.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME")] = None,
+    workspace: WorkspaceFolder = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """From traces alone: a draft standard, and the sessions that break it."""
+    from agent_dlc.adapters.sources import Window
+    from agent_dlc.api.discover import discover
+    from agent_dlc.reports.discover import discovery_report
+    from agent_dlc.runtime.project import Project
+
+    result = discover(
+        Project.open(workspace, config),
+        paths,
+        out,
+        window=Window.of(since, until),
+        standard=existing,
+        outcomes=outcomes,
+        writes=writes or (),
+        reads=reads or (),
+    )
+    finish(result, discovery_report(result), as_json)
+
+
 def schema(workspace: WorkspaceFolder = None, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Print the JSON Schema of standard.yaml, for editors."""
     from agent_dlc.activities.define.json_schema import standard_schema

@@ -1,0 +1,107 @@
+"""What `dlc discover` found, exceptions first."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from agent_dlc.activities.define.discover import Discovery, FoundRule
+from agent_dlc.activities.define.discover.exceptions import Offence
+from agent_dlc.activities.define.discover.profile import Profile
+from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text, clipped, counted
+
+_SHOWN = 2
+_MOST_LEADS = 6
+_MOST_TOOLS = 20
+BLIND_SPOT = "These are habits, not requirements. A rule that the agent usually breaks cannot be found this way."
+
+
+def discovery_report(found: Discovery) -> Report:
+    return [*findings(found), *_leads(found), *_intents(found), *_profile(found.profile), *_next_steps(found)]
+
+
+def findings(found: Discovery) -> Iterator[Block]:
+    broken = [rule for rule in found.criteria if rule.broken]
+    habits = f"{counted(len(found.criteria), 'habit')} found, {len(broken)} with exceptions"
+    yield Text(f"{counted(found.sessions, 'session')}: {habits}.", "strong")
+    if broken:
+        yield Heading("Nearly always, with exceptions to read")
+    for rule in broken:
+        yield Text(f"{rule.says} ({rule.id}: {_held(rule)})")
+        lines = [f"{_where(one)}: {clipped(one.reason, 110)}" for one in rule.exceptions[:_SHOWN]]
+        lines[-1] += _more(rule.broken - len(lines))
+        yield Bullets(lines)
+    if kept := [rule for rule in found.criteria if not rule.broken]:
+        yield Heading("Never broken")
+        yield Bullets([f"{rule.says} ({rule.id}: {_held(rule)})" for rule in kept])
+    if not found.criteria:
+        yield Text("A habit shows only once ten or more sessions could have broken it, and few of them did.")
+    yield Text(BLIND_SPOT, "unsure")
+
+
+def _held(rule: FoundRule) -> str:
+    undecided = f", could not tell in {rule.undecided:,} more" if rule.undecided else ""
+    return f"held in {rule.applies - rule.broken:,} of {counted(rule.applies, 'session')}{undecided}"
+
+
+def _where(offence: Offence) -> str:
+    return offence.session if offence.step is None else f"{offence.session}, step {offence.step}"
+
+
+def _more(count: int) -> str:
+    return f" (and {count:,} more)" if count > 0 else ""
+
+
+def _leads(found: Discovery) -> Iterator[Block]:
+    if leads := found.leads[:_MOST_LEADS]:
+        yield Heading("Also worth reading" + _more(len(found.leads) - len(leads)))
+        yield Bullets(
+            [f"{one.says} {counted(one.sessions, 'session')}, such as {_where(one.exceptions[0])}" for one in leads]
+        )
+    if patterns := found.patterns[:_MOST_LEADS]:
+        yield Heading("Goes with failure, within a task or intent" + _more(len(found.patterns) - len(patterns)))
+        yield Bullets(
+            [
+                f"{one.says} {one.failed:,} of {one.sessions:,} failed, against {one.others_failed:,} of {one.others:,}"
+                for one in patterns
+            ]
+        )
+
+
+def _intents(found: Discovery) -> Iterator[Block]:
+    if found.intents:
+        yield Heading("Intents")
+        rows = [[one.name, f"{one.share:.0%}", clipped(one.like[0], 70)] for one in found.intents]
+        yield Table(["intent", "share", "such as"], rows)
+
+
+def _profile(profile: Profile) -> Iterator[Block]:
+    tools = list(profile.tools.values())
+    yield Heading("Profile")
+    if tools:
+        rows: list[Sequence[str]] = [
+            [
+                tool.name,
+                "yes" if tool.changes else "no?" if tool.basis == "unknown" else "no",
+                f"{tool.calls:,}",
+                f"{tool.error_rate:.0%}",
+                clipped(", ".join(tool.arguments), 45),
+            ]
+            for tool in tools[:_MOST_TOOLS]
+        ]
+        yield Table(["tool" + _more(len(tools) - len(rows)), "changes", "calls", "errors", "arguments"], rows)
+        yield Text("If `changes` is wrong, correct it with --writes TOOL or --reads TOOL.", "quiet")
+    spreads = {"turns": profile.turns, "cost": profile.cost, "seconds": profile.seconds}
+    shown = [f"{name} {one.median:,.4g} ({one.p95:,.4g})" for name, one in spreads.items() if one]
+    yield Text(f"Median (95th percentile): {', '.join(shown)}.")
+    if missing := [f"{need} in {count:,}" for need, count in profile.missing.items()]:
+        yield Text(f"Sessions that lack evidence: {', '.join(missing)}.")
+
+
+def _next_steps(found: Discovery) -> Iterator[Block]:
+    yield Heading("Next")
+    if found.standard is None:
+        yield Text("No rule was found that the standard lacks, so nothing was written.")
+        return
+    contents = f"{counted(found.golden, 'golden example')} and {counted(found.audit_cases, 'audit case')}"
+    yield Text(f"Wrote {found.standard / 'standard.yaml'}, with {contents}, masked.")
+    yield Text("Every criterion is a monitor. Make those that are requirements `hard` or `gate`, and delete the rest.")
+    yield Text(f"Then: dlc evaluate {shlex.quote(str(found.standard))} --runs PATH. --json lists the exceptions.")
