@@ -101,3 +101,7 @@ def test_credentials_are_dropped():
     (part,) = fragments([span("a", None, 1, 2, "chat", dict.fromkeys(keys, "HUSH") | {"tenant": "acme"})])
     assert b"HUSH" not in part.to_json()
     assert part.attributes["tenant"] == "acme"
+
+
+def test_content_that_comes_before_any_of_its_spans_proves_nothing():
+    assert session_of(CONTENT).missing == ["tools", "args", "results", "text"]

@@ -52,7 +52,7 @@ class Path:
             if not agents[0].traces_calls and all(node is agent for node, _ in work):
                 self.missing.add("tools")
         models = [activity for node, activity in work if activity.kind == "model" and not node.unseen]
-        self._add_question(agents, models, agent or nodes[0], resumes=resumes)
+        self._add_question(agents, models, agent or next(iter(nodes), None), resumes=resumes)
         self._requests += [request for _, activity in work for request in activity.asked_for]
         # The last reply of the model is the answer, which the agent span gives as the user saw it.
         answer = agents[0].said if agents else None
@@ -119,7 +119,9 @@ class Path:
             if first.span.parent == second.span.parent and first.span.error is None
         )
 
-    def _add_question(self, agents: list[Activity], models: list[Activity], first: Node, *, resumes: bool) -> None:
+    def _add_question(
+        self, agents: list[Activity], models: list[Activity], first: Node | None, *, resumes: bool
+    ) -> None:
         asked = next((activity for activity in agents if activity.question is not None), None)
         history = asked.history if asked else models[0].heard() if models else []
         question = asked.question if asked else question_in(history)
@@ -129,7 +131,7 @@ class Path:
         if question is None or resumes:
             self.missing.add("text")
         else:
-            self.steps.append(Step("user", question, turn=self._turn, started=moment(first.start)))
+            self.steps.append(Step("user", question, turn=self._turn, started=first and moment(first.start)))
 
     def _repeats(self, question: str | None, history: list[Said], *, stated: bool) -> bool:
         """Whether the question is only the last one again, read from the history of a run that was resumed."""
