@@ -9,8 +9,9 @@ from agent_dlc.adapters.judges import Cache, Judges
 from agent_dlc.config import load_config
 from agent_dlc.errors import InputError, ServiceError
 from agent_dlc.privacy.masking import Masker
+from agent_dlc.standard import load_standard
 from agent_dlc.traces import session_from_record
-from tests.builders import call, says, user
+from tests.builders import call, says, user, write_lines
 from tests.fixtures.judges import completion
 
 RULE, POLITE = "Read an order before you refund it.", "Be polite."
@@ -98,6 +99,7 @@ def test_the_model_sees_no_content_of_the_traces(drafted, judge, content):
         (refunds(where="args.id =="), "in the expression"),
         (refunds(where="result.absent == 1"), "decided no session"),
         (draft(tier="hard"), "tier"),
+        (draft(says="Write to kim@example.com."), "personal"),
         (draft(id="../up"), "id"),
         ("a poem", ""),
         (None, ""),
@@ -133,3 +135,44 @@ def test_an_empty_policy_is_refused(drafted):
 def test_sentences():
     text = "## Fees\n1. A bag is $2.50, e.g. A small one. Ask first!\n2. Two at most\n\n---\nDone"
     assert sentences_of(text) == ["A bag is $2.50, e.g. A small one.", "Ask first!", "Two at most", "Done"]
+
+
+@pytest.fixture
+def discover(dlc):
+    write_lines("runs.jsonl", RECORDS)
+    Path("policy.md").write_text(POLICY.replace("an order", "an\x1b order"))
+    return lambda *flags: dlc("discover", "runs.jsonl", "--out", "draft", "--policy", "policy.md", *flags)
+
+
+def test_the_command_writes_a_draft_as_a_monitor(discover, judge):
+    judge.configure()
+    judge.answer = lambda asked: {"criteria": [draft(), draft(id="code", check={"python": "os:getcwd"})]}
+    found = discover("--json").json
+    assert found["criteria"][0]["quote"] == RULE
+    assert found["criteria"][0]["sessions"] == ["s0"]
+    assert [one["id"] for one in found["dropped"]] == ["code"]
+    assert found["uncovered"] == [POLITE]
+    assert {one.id: one.tier for one in load_standard(Path("draft")).terms.criteria}["read-first"] == "monitor"
+    assert RULE in Path("draft/standard.yaml").read_text()
+
+
+def test_the_report_shows_what_is_covered_and_what_is_not(discover, judge):
+    judge.configure()
+    judge.answer = lambda asked: {"criteria": [draft(), draft(quote="It is not in there.")]}
+    shown = discover().output
+    assert f'The policy: "{RULE}"' in shown
+    assert "its quote is not in the policy" in shown
+    assert POLITE in shown
+
+
+def test_a_policy_needs_a_model(discover):
+    result = discover()
+    assert result.exit_code == 2
+    assert "needs a language model" in result.output
+
+
+def test_nothing_is_written_when_the_model_fails(discover, judge):
+    judge.configure()
+    judge.answer = lambda asked: "Sure!"
+    assert discover().exit_code == 3
+    assert not Path("draft").exists()
