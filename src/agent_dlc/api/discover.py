@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_dlc.activities.define import discover as activity
+from agent_dlc.activities.define.discover.policy import Policy
 from agent_dlc.activities.define.discover.project import ORIGIN, require_no_standard
 from agent_dlc.activities.define.discover.spool import spooled
 from agent_dlc.activities.evaluate.outcomes import Outcomes
@@ -35,9 +36,11 @@ def discover(
     outcomes: Path | None = None,
     writes: Sequence[str] = (),
     reads: Sequence[str] = (),
+    policy: Path | None = None,
 ) -> activity.Discovery:
     require_no_standard(out)
     known = Scorers.of(load_standard(standard)) if standard else None
+    written = Policy.read(policy, project.judges()) if policy else None
     reader = _Reader(project, window)
     if outcomes:
         reader.add_outcomes(outcomes)
@@ -52,7 +55,7 @@ def discover(
             sessions = stack.enter_context(spooled(map(reader.with_outcomes, sessions)))
         if outcomes and not reader.matched:
             log.warning("%s: no row matches a session", outcomes)
-        result = activity.discover(sessions, out, project.masker(), known, writes, reads)
+        result = activity.discover(sessions, out, project.masker(), known, writes, reads, written)
     result.unreadable = reader.unreadable
     return result
 

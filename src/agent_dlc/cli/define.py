@@ -30,6 +30,12 @@ def discover(
     outcomes: Annotated[
         Path | None, typer.Option("--outcomes", metavar="FILE", help="A table of results by `example` or `session`.")
     ] = None,
+    policy: Annotated[
+        Path | None,
+        typer.Option(
+            "--policy", metavar="FILE", help="A written policy, from which the default judge drafts criteria."
+        ),
+    ] = None,
     writes: Annotated[
         list[str] | None,
         typer.Option("--writes", metavar="TOOL", help="A tool or glob that changes things. Repeatable."),
@@ -59,6 +65,7 @@ def discover(
         outcomes=outcomes,
         writes=writes or (),
         reads=reads or (),
+        policy=policy,
     )
     finish(result, discovery_report(result), as_json)
 

@@ -15,26 +15,56 @@ BLIND_SPOT = "These are habits, not requirements. A rule that the agent usually 
 
 
 def discovery_report(found: Discovery) -> Report:
-    return [*findings(found), *_leads(found), *_intents(found), *_profile(found.profile), *_next_steps(found)]
+    return [
+        *findings(found),
+        *_policy(found),
+        *_leads(found),
+        *_intents(found),
+        *_profile(found.profile),
+        *_next_steps(found),
+    ]
 
 
 def findings(found: Discovery) -> Iterator[Block]:
-    broken = [rule for rule in found.criteria if rule.broken]
-    habits = f"{counted(len(found.criteria), 'habit')} found, {len(broken)} with exceptions"
+    rules = [rule for rule in found.criteria if not rule.quote]
+    broken = [rule for rule in rules if rule.broken]
+    habits = f"{counted(len(rules), 'habit')} found, {len(broken)} with exceptions"
     yield Text(f"{counted(found.sessions, 'session')}: {habits}.", "strong")
     if broken:
         yield Heading("Nearly always, with exceptions to read")
     for rule in broken:
-        yield Text(f"{rule.says} ({rule.id}: {_held(rule)})")
-        lines = [f"{_where(one)}: {clipped(one.reason, 110)}" for one in rule.exceptions[:_SHOWN]]
-        lines[-1] += _more(rule.broken - len(lines))
-        yield Bullets(lines)
-    if kept := [rule for rule in found.criteria if not rule.broken]:
+        yield from _rule(rule)
+    if kept := [rule for rule in rules if not rule.broken]:
         yield Heading("Never broken")
         yield Bullets([f"{rule.says} ({rule.id}: {_held(rule)})" for rule in kept])
-    if not found.criteria:
+    if not rules:
         yield Text("A habit shows only once ten or more sessions could have broken it, and few of them did.")
     yield Text(BLIND_SPOT, "unsure")
+
+
+def _rule(rule: FoundRule) -> Iterator[Block]:
+    yield Text(f"{rule.says} ({rule.id}: {_held(rule)})")
+    if rule.quote:
+        yield Text(f'The policy: "{rule.quote}"', "quiet")
+    if lines := [f"{_where(one)}: {clipped(one.reason, 110)}" for one in rule.exceptions[:_SHOWN]]:
+        lines[-1] += _more(rule.broken - len(lines))
+        yield Bullets(lines)
+
+
+def _policy(found: Discovery) -> Iterator[Block]:
+    if drafted := [rule for rule in found.criteria if rule.quote]:
+        yield Heading("Drafted from the policy")
+        for rule in drafted:
+            yield from _rule(rule)
+        yield Text(
+            "A model wrote these. Read each check against its sentence, of which it may cover only part.", "unsure"
+        )
+    if found.dropped:
+        yield Heading("Drafts that were dropped")
+        yield Bullets([f"{one.id}: {one.reason}" for one in found.dropped])
+    if found.uncovered:
+        yield Heading("Sentences of the policy that no draft covers")
+        yield Bullets(found.uncovered)
 
 
 def _held(rule: FoundRule) -> str:

@@ -159,7 +159,7 @@ def test_the_command_writes_a_draft_as_a_monitor(discover, judge):
 def test_the_report_shows_what_is_covered_and_what_is_not(discover, judge):
     judge.configure()
     judge.answer = lambda asked: {"criteria": [draft(), draft(quote="It is not in there.")]}
-    shown = discover().output
+    shown = discover().out
     assert f'The policy: "{RULE}"' in shown
     assert "its quote is not in the policy" in shown
     assert POLITE in shown
@@ -167,12 +167,12 @@ def test_the_report_shows_what_is_covered_and_what_is_not(discover, judge):
 
 def test_a_policy_needs_a_model(discover):
     result = discover()
-    assert result.exit_code == 2
-    assert "needs a language model" in result.output
+    assert result.code == 2
+    assert "needs a language model" in result.err
 
 
 def test_nothing_is_written_when_the_model_fails(discover, judge):
     judge.configure()
     judge.answer = lambda asked: "Sure!"
-    assert discover().exit_code == 3
+    assert discover().code == 3
     assert not Path("draft").exists()

@@ -5,6 +5,7 @@
 - habits, rules: the kinds of rule that are looked for, and how they are counted and ranked
 - exceptions: leads, and patterns that go with failure
 - intents: groups of first requests
+- policy: criteria that a model drafts from a written policy
 - project: the draft standard's folder
 """
 
@@ -19,6 +20,7 @@ from typing import Any
 import msgspec
 
 from agent_dlc.activities.define.discover.exceptions import FailurePattern, Lead, Offence, failure_patterns, leads_in
+from agent_dlc.activities.define.discover.policy import Dropped, Policy, PolicyDrafts
 from agent_dlc.activities.define.discover.profile import Profile, profile_of, sample_of
 from agent_dlc.activities.define.discover.project import Draft
 from agent_dlc.activities.define.discover.rules import SAMPLE, Proposal, propose
@@ -48,6 +50,8 @@ class FoundRule(msgspec.Struct):
     sessions: list[str]
     """Those that broke it."""
     exceptions: list[Offence]
+    quote: str | None = None
+    """The policy's words, if it was drafted from them."""
 
 
 class FoundIntent(msgspec.Struct):
@@ -69,6 +73,10 @@ class Discovery(msgspec.Struct):
     golden: int
     audit_cases: int
     unreadable: int = 0
+    dropped: list[Dropped] = []
+    """Drafts from the policy that were not kept."""
+    uncovered: list[str] = []
+    """The policy's sentences that no draft covers."""
 
 
 def discover(
@@ -78,6 +86,7 @@ def discover(
     known: Scorers | None = None,
     writes: Sequence[str] = (),
     reads: Sequence[str] = (),
+    policy: Policy | None = None,
 ) -> Discovery:
     """Writes a draft standard to `out`. With `known`, it has only what that standard lacks."""
     profile = profile_of(sessions, writes, reads)
@@ -85,12 +94,20 @@ def discover(
         if not any(matches_name(tool, (glob,)) for tool in profile.tools):
             raise InputError(f"no session calls {glob!r}; {did_you_mean(glob, profile.tools)}")
     proposals = [rule for rule in propose(sessions, profile, known) if _is_impersonal(rule, masker)]
+    existing = [scorer.criterion for scorer in known.all] if known else []
+    taken = [*(rule.id for rule in proposals), *(criterion.id for criterion in existing)]
+    stated = policy.draft(sessions, profile, masker, taken) if policy else PolicyDrafts()
+    new = [one for one in stated.criteria if all(one.proposal.check != other.check for other in existing)]
+    quotes = {one.proposal.id: masker.text(one.quote) for one in new}
+    habits = [rule for rule in proposals if all(rule.check != one.proposal.check for one in new)]
+    proposals = [*(one.proposal for one in new), *habits]
     # Short sessions make audit cases and examples that a person can read.
     sample = sorted(sample_of(sessions, SAMPLE), key=lambda session: len(session.steps))
     draft = _new_draft(out, sample, masker, known)
     for rule in proposals:
         broke = [sessions.named(one.session) for one in rule.exceptions[:_EXCEPTIONS_TRIED]]
-        draft.add(rule, f"Observed habit, not yet a requirement: {rule.held}.", [*broke, *sample], masker)
+        origin = f'Drafted by a model from "{quotes[rule.id]}"' if rule.id in quotes else "Observed habit"
+        draft.add(rule, f"{origin}, not yet a requirement: {rule.held}.", [*broke, *sample], masker)
     if not draft.criteria:
         draft.add(_first_rule(), "No habit was found, and a standard needs a criterion.", sample, masker)
     terms = draft.terms
@@ -101,11 +118,13 @@ def discover(
     written = bool(proposals) or not known
     result = Discovery(
         sessions=len(sessions),
-        criteria=[_found(rule, masker) for rule in proposals],
+        criteria=[_found(rule, masker, quotes.get(rule.id)) for rule in proposals],
         intents=[FoundIntent(name, like, shares[name] / len(sample)) for name, like in draft.intents.items()],
         leads=leads_in(sessions, profile),
         patterns=failure_patterns(sessions, profile, intent),
         profile=profile,
+        dropped=stated.dropped,
+        uncovered=list(map(masker.text, stated.uncovered)),
         standard=out if written else None,
         golden=len(draft.golden) * written,
         audit_cases=sum(map(len, draft.cases.values())) * written,
@@ -143,8 +162,8 @@ def _is_impersonal(rule: Proposal, masker: Masker) -> bool:
     return impersonal
 
 
-def _found(rule: Proposal, masker: Masker) -> FoundRule:
+def _found(rule: Proposal, masker: Masker, quote: str | None) -> FoundRule:
     exceptions = [replace(one, reason=masker.text(one.reason)) for one in rule.exceptions]
     names = [one.session for one in exceptions]
     counts = rule.applies, rule.broken, rule.undecided
-    return FoundRule(rule.id, rule.says, rule.check, *counts, rule.lower_bound, names, exceptions)
+    return FoundRule(rule.id, rule.says, rule.check, *counts, rule.lower_bound, names, exceptions, quote)

@@ -1,5 +1,6 @@
 """Criteria that a model drafts from a written policy. None is trusted: each is validated and backtested, or dropped."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -124,6 +125,8 @@ class Policy:
                 source = Document(Path("draft"), written)
                 draft = source.parse(_Draft)
                 name, quoted = draft.id, self._quoted(draft.quote)
+                if masker.text(text := f"{draft.says} {json.dumps(draft.check, ensure_ascii=False)}") != text:
+                    raise InputError("it names personal or confidential data, which a draft standard does not hold")
                 proposal = _backtested(draft, _scorer(draft, source, sessions, profile), sessions)
             except InputError as problem:
                 found.dropped.append(Dropped(name, re.sub(r"(?m)^draft:\d+: ", "", str(problem))))
@@ -173,6 +176,7 @@ class Policy:
 
 def sentences_of(text: str) -> list[str]:
     """Of plain text or Markdown. An item of a list starts a sentence, and a heading is none."""
+    text = "".join(letter for letter in text if letter.isprintable() or letter.isspace())
     blocks = (" ".join(block.split()) for block in _BLOCK_START.split(text))
     return [one.strip() for block in blocks for one in _SENTENCE_END.split(block) if re.search(r"\w", one)]
 
