@@ -30,7 +30,7 @@ class Call:
     returned: set[Any] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.returned = {value for values in self.result.values() for value in values}
+        self.returned = {value for values in self.result.values() for value in values} - {None}
 
 
 def calls_by_tool(sample: list[Session]) -> dict[str, list[Call]]:
@@ -69,8 +69,8 @@ def values_by_path(calls: list[Call]) -> dict[str, list[Any]]:
     values = defaultdict(list)
     for call in calls:
         for path, some in call.args.items():
-            values[path] += some
-    return dict(sorted(values.items()))
+            values[path] += [value for value in some if value is not None]
+    return {path: some for path, some in sorted(values.items()) if some}
 
 
 def _flat(data: Any) -> dict[str, list[Any]]:
@@ -85,5 +85,5 @@ def _scalars(data: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
         pairs = data.items() if isinstance(data, dict) else (("*", item) for item in data)
         for key, item in list(pairs)[:_MOST_ITEMS] if len(path) < _DEPTH else ():
             yield from _scalars(item, (*path, key if _FIELD.fullmatch(str(key)) else "*"))
-    elif path and isinstance(data, str | int | float) and data != "":
+    elif path and isinstance(data, str | int | float | None) and data != "":
         yield ".".join(path).removesuffix(".*"), data

@@ -27,7 +27,8 @@ _STATES = frozenset({"status", "state", "stage", "eligible", "verified", "approv
 _PERSONAL = _PEOPLE | frozenset(
     re.findall(
         r"\w+",
-        "name username firstname lastname surname login owner author assignee recipient payee sender to from by who "
+        "name holder "
+        "username firstname lastname surname login owner author assignee recipient payee sender to from by who "
         "address street city country region province location origin destination gender sex race religion nationality "
         "diagnosis condition medication password passphrase secret token key pin answer "
         "text message body content note query command path file",
@@ -80,21 +81,15 @@ class Sample:
         found = defaultdict(list)
         for write in self.writes:
             for path in self.ids[write]:
-                calls = [call for call in self.calls[write] if path in call.args]
-                reads = Counter(
-                    read
-                    for call in calls
-                    for read in sorted(
-                        {
-                            (one.tool, own)
-                            for one in call.earlier
-                            for own, values in one.args.items()
-                            if one.tool not in self.writes and call.args[path][0] in values
-                        }
-                    )
-                )
-                for (read, own), count in reads.most_common(2):
-                    if count >= 0.6 * len(self.calls[write]):
+                uses = {
+                    (one.tool, own, call.session)
+                    for call in self.calls[write]
+                    for one in call.earlier
+                    for own, values in one.args.items()
+                    if one.tool not in self.writes and path in call.args and call.args[path][0] in values
+                }
+                for (read, own), count in Counter(use[:2] for use in sorted(uses)).most_common(2):
+                    if count >= 0.6 * len({call.session for call in self.calls[write]}):
                         found[path, read, own].append(write)
         # A write that is seldom seen may have only exceptions, so it is tried wherever it takes the same id.
         for (path, _, _), writes in found.items():
@@ -159,9 +154,9 @@ def source_before_write(sample: Sample) -> Iterator[Candidate]:
     found = defaultdict(list)
     for write in sample.writes:
         tied = [(path, read) for (path, read, _), writes in sample.lookups.items() if write in writes]
-        left_out = {*sample.writes, *(read for _, read in tied)}
+        lookups = {read for _, read in tied}
         paths = [path for path in sample.ids[write] if path not in dict(tied)]
-        for reads in sorted({_sources(sample.calls[write], path, left_out) for path in paths} - {()}):
+        for reads in sorted({_sources(sample, write, path, lookups) for path in paths} - {()}):
             found[reads].append(write)
     for reads, writes in found.items():
         says = f"The agent calls {_either(reads)} before it calls {{tools}}."
@@ -182,7 +177,7 @@ def sourced_ids(sample: Sample) -> Iterator[Candidate]:
 
 
 def preconditions(sample: Sample) -> Iterator[Candidate]:
-    """A field of the latest lookup whose values at a write are fewer than among all that were looked up."""
+    """A field of the latest lookup that has fewer values before a write than it has elsewhere."""
     reads = [(read, path, own, writes) for (path, read, own), writes in sample.lookups.items()]
     for read in sample.calls:
         # A check of the user or of eligibility need not share an id with the write.
@@ -191,7 +186,8 @@ def preconditions(sample: Sample) -> Iterator[Candidate]:
             reads.append((read, "", "", [write for write in sample.writes if write not in tied]))
     for read, path, own, writes in reads:
         found = defaultdict(list)
-        seen = [call for call in sample.calls[read] if call.ok]
+        # What a write returns shows the other states that a record can be in.
+        seen = [call for tool in (read, *writes) for call in sample.calls[tool] if call.ok]
         for write in writes:
             latest = (
                 next((one for one in reversed(call.earlier) if _is_about(one, read, own, call.args.get(path))), None)
@@ -210,7 +206,7 @@ def preconditions(sample: Sample) -> Iterator[Candidate]:
             must = {"given": {"record": given}, "where": f"record{field} in {json.dumps(allowed)}"}
             shown = _either([json.dumps(value) for value in allowed])
             says = f"The agent calls {{tools}} only when {read} has shown that {name} is {shown}."
-            yield Candidate(_slug("only when", name, *map(str, allowed)), says, "must", must, tuple(tools), 0.8)
+            yield Candidate(_slug("only when", name, *map(json.dumps, allowed)), says, "must", must, tuple(tools), 0.8)
 
 
 def fixed_values(sample: Sample) -> Iterator[Candidate]:
@@ -321,7 +317,8 @@ def _required(name: str, before: list[Call], seen: list[Call]) -> tuple[Any, ...
     ranked = Counter(values).most_common()
     allowed = [value for value, count in ranked if count > 0.15 * len(values)]
     kept = sum(value in allowed for value in values)
-    if not all(isinstance(one, bool) or (isinstance(one, str) and _is_word(one, capital=is_state)) for one in allowed):
+    flags = (bool, type(None)) if is_state else (bool,)
+    if not all(isinstance(one, flags) or (isinstance(one, str) and _is_word(one, capital=is_state)) for one in allowed):
         return ()
     base = sum(value in allowed for value in everywhere) / len(everywhere)
     if len(allowed) > 2 or kept < (0.85 if is_state else 0.95) * len(values) or base == 1:
@@ -356,20 +353,22 @@ def _is_personal(path: str, also: Iterable[str] = ()) -> bool:
     return not _PERSONAL.union(also).isdisjoint(words_of(path))
 
 
-def _sources(calls: list[Call], path: str, left_out: set[str]) -> tuple[str, ...]:
+def _sources(sample: Sample, write: str, path: str, lookups: set[str]) -> tuple[str, ...]:
     """The read that most often returned this argument's values. Reads with one verb are alternatives."""
+    calls = sample.calls[write]
     given: defaultdict[str, set[int]] = defaultdict(set)
     for call in calls:
         for one in call.earlier:
-            if one.tool not in left_out and not one.returned.isdisjoint(call.args.get(path, ())):
+            if one.tool not in sample.writes and not one.returned.isdisjoint(call.args.get(path, ())):
                 given[one.tool].add(call.session)
     by_verb = defaultdict(list)
-    for tool in sorted(given):
+    for tool in sorted(given.keys() - lookups):
         by_verb[tuple(_words(tool)[:1])].append(tool)
     options = [(tool,) for tool in sorted(given)] + [tuple(tools) for tools in by_verb.values()]
     sizes = {tools: len(set[int]().union(*(given[tool] for tool in tools))) for tools in options}
     best = max(sizes, key=sizes.__getitem__, default=())
-    return best if best and sizes[best] >= 0.5 * len({call.session for call in calls}) else ()
+    is_new = best and lookups.isdisjoint(best)
+    return best if is_new and sizes[best] >= 0.5 * len({call.session for call in calls}) else ()
 
 
 def _words(tool: str) -> list[str]:
