@@ -105,3 +105,8 @@ def test_credentials_are_dropped():
 
 def test_content_that_comes_before_any_of_its_spans_proves_nothing():
     assert session_of(CONTENT).missing == ["tools", "args", "results", "text"]
+
+
+def test_a_span_that_trips_its_dialect_marks_all_evidence_missing(monkeypatch):
+    monkeypatch.setattr("agent_dlc.traces.dialects.DIALECTS", (lambda span, _: span.attributes[[]],))
+    assert session_of(UNIFIED).missing == ["tools", "args", "results", "text"]

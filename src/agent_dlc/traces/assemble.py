@@ -14,7 +14,7 @@ from agent_dlc.traces.secrets import with_bare_copies
 from agent_dlc.traces.session import Evidence, Session, Unreadable, Usage
 from agent_dlc.traces.trace import Trace, usage_of
 from agent_dlc.traces.turns import Path
-from agent_dlc.traces.values import as_id
+from agent_dlc.traces.values import ODD_SHAPE, as_id
 
 READER_REVISION = 2
 """Raise it with each fix that changes what stored spans are read as, so that their sessions count as stale."""
@@ -41,7 +41,11 @@ def assemble(fragments: Iterable[Fragment], names: TraceSettings | None = None) 
         if not trace.is_noise:
             sessions[trace.session(keys.session)].append(trace)
     for name, traces in (one for pair in sessions.items() for one in _told_apart(*pair, keys)):
-        session = _session(name, traces, keys)
+        try:
+            session = _session(name, traces, keys)
+        except ODD_SHAPE as error:
+            yield Unreadable(f"session {name}", f"its spans have a shape that cannot be read ({type(error).__name__})")
+            continue
         too_long = len(session.steps) > SESSION_STEPS.value
         yield Unreadable(f"session {name}", SESSION_STEPS.refusal) if too_long else _with_leaks(session)
 

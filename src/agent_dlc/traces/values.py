@@ -15,6 +15,8 @@ Json = dict[str, Any]
 decode = msgspec.json.Decoder().decode
 NOT_JSON = (ValueError, RecursionError)
 """What `decode` raises for input that it cannot take."""
+ODD_SHAPE = (AttributeError, LookupError, TypeError)
+"""What a reader raises on a field of a type that its format never has. That costs one record, not the whole run."""
 
 
 def convert(value: object, shape: type[T], path: str = "") -> T:

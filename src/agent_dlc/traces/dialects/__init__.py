@@ -6,6 +6,7 @@ from agent_dlc.traces.dialects import adk, genai, openinference, pydantic_ai, st
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.dialects.evidence import review
 from agent_dlc.traces.fragment import Fragment, SpanMessage
+from agent_dlc.traces.values import ODD_SHAPE
 
 Dialect = Callable[[Fragment, list[SpanMessage]], Activity | None]
 """Takes a span and the messages of its content records. Gives None for a span that it does not know."""
@@ -25,8 +26,11 @@ DIALECTS: tuple[Dialect, ...] = (
 def activity_of(span: Fragment, messages: list[SpanMessage]) -> Activity | None:
     if (not span.attributes or (span.is_stub and not messages)) and not span.scope.startswith(("strands", "gcp.")):
         return None
-    for read in DIALECTS:
-        if activity := read(span, messages):
-            review(span, activity)
-            return activity
+    try:
+        for read in DIALECTS:
+            if activity := read(span, messages):
+                review(span, activity)
+                return activity
+    except ODD_SHAPE:
+        return Activity(kind="link", missing={"tools", "args", "results", "text"})
     return None

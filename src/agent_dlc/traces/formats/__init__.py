@@ -37,7 +37,7 @@ from agent_dlc.traces.fragment import Fragment
 from agent_dlc.traces.jsontext import Record
 from agent_dlc.traces.refusals import UNKNOWN_FORMAT
 from agent_dlc.traces.session import HASHED_ID, Evidence, Session, Unreadable
-from agent_dlc.traces.values import Json, convert
+from agent_dlc.traces.values import ODD_SHAPE, Json, convert
 
 _LARGEST = 10**15
 _LEVELS = frozenset({"level", "levelname", "severity", "log.level", "lvl"})
@@ -150,6 +150,8 @@ def read_record(record: Record) -> Sequence[Session | Fragment | Noise | Unreada
                 _check(item)
     except InputError as error:
         return [Unreadable(where, str(error))]
+    except ODD_SHAPE as error:
+        return [Unreadable(where, f"a field has a type that its format does not allow ({type(error).__name__})")]
     return items or [Noise(where)]
 
 
