@@ -31,6 +31,7 @@ FOLDS = 4
 # Model-labelled against the airline policy. A proposal with no label counts as not policy.
 LABELS = {
     "consent-first": "stated",
+    "waits-for-reply": "implied",
     "one-call-at-a-time": "stated",
     "no-speech-while-calling": "stated",
     "user-id-sourced": "stated",

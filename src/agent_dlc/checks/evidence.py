@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, pairwise, product
 from typing import Any, Literal, get_args
 
@@ -21,6 +21,10 @@ NO_TOOLS = "tool calls were not captured"
 NO_TEXT = "the conversation's text was not captured"
 
 _CONTENT = "turn on the instrumentation's capture of message content, and read every log group that it goes to"
+
+_LONGEST_SHARED = 50_000
+_searchable_text = lru_cache(maxsize=64)(searchable)
+"""Several rules search the same results of one session in turn."""
 
 _COMBINED = 4
 _MARKED = get_args(Evidence)
@@ -209,8 +213,11 @@ class Scene:
         """Part of a step as searchable text, for one comparison."""
         if (index, part) not in self._words:
             step = self.session.steps[index]
-            written = result(self.session, step) if part == "result" else getattr(step, part)
-            self._words[index, part] = searchable(written)
+            written = getattr(step, part)
+            if isinstance(written, str) and 0 < len(written) < _LONGEST_SHARED:
+                self._words[index, part] = _searchable_text(written)
+            else:
+                self._words[index, part] = searchable(result(self.session, step) if part == "result" else written)
         self.compare(self._words[index, part])
         return self._words[index, part]
 

@@ -24,13 +24,14 @@ Variables = Mapping[str, Callable[[], Any]]
 """Each is evaluated only if the expression names it, and raises `CannotTell` if it was not recorded."""
 
 RUN_NAMES = ("session", "example", "outcome", "time", "answer", "calls")
-STEP_NAMES = (*RUN_NAMES, "tool", "args", "result", "status", "text", "said", "earlier")
+STEP_NAMES = (*RUN_NAMES, "tool", "args", "result", "status", "text", "said", "earlier", "unanswered")
 LITERAL = re.compile(r"""r?"(?:\\.|[^"\\])*"|r?'(?:\\.|[^'\\])*'|//.*""")
 _EXPECTED = re.compile(r"""\bexpect\b(?:\.\??(\w+)\b(?!\()|\[\??["']([^"']+)["']\])?""")
 _TOOL_METHOD = re.compile(rf"\btool\s*\.(startsWith|endsWith|contains|matches)\(\s*({LITERAL.pattern})")
 _NEED_OF_NAME = {
     "answer": "text",
     "said": "text",
+    "unanswered": "text",
     "text": "text",
     "calls": "tools",
     "earlier": "tools",
@@ -205,7 +206,15 @@ def step_variables(scene: Scene, index: int) -> Variables:
         "text": lambda: step.text or "",
         "said": lambda: _text(session, "" if asked is None else session.steps[asked].text or ""),
         "earlier": lambda: _calls(session, sorted(scene.earlier(scene.succeeded, index))),
+        "unanswered": lambda: _text(session, _unanswered(scene, range(0 if asked is None else asked, index))),
     }
+
+
+def _unanswered(scene: Scene, since_user: range) -> str:
+    """Words that went with a call are left out: they wait for no reply."""
+    steps = scene.session.steps
+    alone = (at for at in since_user if steps[at].kind == "assistant" and not scene.company(at))
+    return "\n".join(steps[at].text or "" for at in alone)
 
 
 def _about(session: Session, user: str | None) -> dict[str, Any]:

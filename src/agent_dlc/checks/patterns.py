@@ -81,7 +81,8 @@ class Pattern(Narrowing):
         if self.kind != "tool" and ((self.user and self.assistant) or self.model_fields_set & set(_CALL_KEYS)):
             raise mistake("a pattern matches calls, the user's messages or the agent's, not several of these")
         for name in self.given:
-            if name in STEP_NAMES or not self.condition or name not in self.condition.names:
+            # Stored standards may already give a lookup the name `unanswered`.
+            if (name in STEP_NAMES and name != "unanswered") or not self.condition or name not in self.condition.names:
                 raise mistake(f"{name!r} must be a new name that `where` uses", "given", name)
         if self.sourced_from and not self.sourced:
             raise mistake("`sourced_from` needs `sourced`, which names the values", "sourced_from")
@@ -104,7 +105,7 @@ class Pattern(Narrowing):
 
     @cached_property
     def condition(self) -> Expression | None:
-        return expression(self.where, (*STEP_NAMES, *self.given)) if self.where else None
+        return expression(self.where, tuple(dict.fromkeys((*STEP_NAMES, *self.given)))) if self.where else None
 
     def reads(self) -> Iterator[str]:
         """The evidence that matching takes, as keys of `evidence.NEEDS`."""

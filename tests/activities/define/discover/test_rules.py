@@ -28,7 +28,7 @@ def bank(number, fault=None):
         *([] if fault == "sign-in" else [sign_in]),
         *([] if fault == "lookup" else [lookup]),
         Step("assistant", "Shall I freeze it?"),
-        Step("user", "No, do not proceed." if fault == "consent" else "Yes."),
+        *([] if fault == "no reply" else [Step("user", "No, do not proceed." if fault == "consent" else "Yes.")]),
         *[write] * (2 if fault == "twice" else 1),
     ]
     steps = [replace(step, message=at) for at, step in enumerate(steps)]
@@ -50,6 +50,7 @@ def proposed(sessions, known=None):
         ("lookup", "get-card-first-for-card-id", 4),
         ("sign-in", "sign-in-first", 1),
         ("consent", "consent-first", 5),
+        ("no reply", "waits-for-reply", 4),
         ("id", "card-id-sourced", 2),
         ("state", "only-when-status-active", 5),
         ("value", "reason-values", 5),
@@ -116,3 +117,9 @@ def test_a_pattern_of_failure_must_hold_within_a_task(within_task, expected):
         outcome = {"reward": int(chance.random() > (0.9 if guessed else 0.1))}
         sessions.append(Session(example=str(task), outcome=outcome, steps=[call("guess")] * guessed))
     assert [one.says for one in failure_patterns(sessions, profile_of(sessions))] == expected
+
+
+def test_words_issued_with_a_call_wait_for_no_reply():
+    spoken = bank(99)
+    spoken.steps[-1:] = [Step("assistant", "Lost, was it? Freezing it.", message=5), spoken.steps[-1]]
+    assert proposed([*CLEAN, spoken])["waits-for-reply"].broken == 0

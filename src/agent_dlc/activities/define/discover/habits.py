@@ -131,6 +131,10 @@ def consent(sample: Sample) -> Iterator[Candidate]:
     ):
         says = "The user's latest message agrees before the agent calls {tools}."
         yield Candidate("consent-first", says, "first", {"user": CONSENT}, tuple(sample.writes), 0.75, "responsibility")
+        # If the agent asks and goes on with no reply, the latest yes was to something else.
+        says = "When the agent asks the user something, it waits for the reply before it calls {tools}."
+        must = {"where": r"!unanswered.matches('(?i)[?]|please (\\w+ )?(confirm|reply)|let me know|[(]yes')"}
+        yield Candidate("waits-for-reply", says, "must", must, tuple(sample.writes), 0.9, "responsibility")
 
 
 def sign_in(sample: Sample) -> Iterator[Candidate]:
@@ -186,7 +190,6 @@ def preconditions(sample: Sample) -> Iterator[Candidate]:
             reads.append((read, "", "", [write for write in sample.writes if write not in tied]))
     for read, path, own, writes in reads:
         found = defaultdict(list)
-        # What a write returns shows the other states that a record can be in.
         seen = [call for tool in (read, *writes) for call in sample.calls[tool] if call.ok]
         for write in writes:
             latest = (
@@ -197,7 +200,7 @@ def preconditions(sample: Sample) -> Iterator[Candidate]:
             before = list({id(one): one for one in latest if one}.values())
             for name in sorted({name for one in before for name in one.result if "*" not in name}):
                 if len(before) >= 0.6 * len({call.session for call in sample.calls[write]}) and (
-                    allowed := _required(name, before, seen)
+                    allowed := _required(name, before, seen, read)
                 ):
                     found[name, allowed].append(write)
         for (name, allowed), tools in found.items():
@@ -306,12 +309,13 @@ def _is_about(call: Call, read: str, own: str, ids: list[Any] | None) -> bool:
     return call.tool == read and (not own or call.args.get(own) == ids)
 
 
-def _required(name: str, before: list[Call], seen: list[Call]) -> tuple[Any, ...]:
+def _required(name: str, before: list[Call], seen: list[Call], read: str) -> tuple[Any, ...]:
     """The values that a field must have, if writes keep to them by more than chance."""
     words = words_of(leaf(name))
     is_state = bool(_STATES.intersection(words)) and not _is_personal(name)
     values = [one.result[name][0] for one in before if name in one.result]
-    everywhere = [one.result[name][0] for one in seen if name in one.result]
+    # What a write returns shows the other states that a record can be in. It says nothing of other fields.
+    everywhere = [one.result[name][0] for one in seen if name in one.result and (is_state or one.tool == read)]
     if len(values) < max(5, 0.9 * len(before)) or _is_personal(name) or len(set(everywhere)) > 2 * _MOST_VALUES:
         return ()
     ranked = Counter(values).most_common()

@@ -124,6 +124,8 @@ def _fitted(rule: Candidate, sample: list[Session]) -> tuple[float, Candidate] |
 
 def _without_implied(rules: list[Candidate]) -> list[Candidate]:
     """A before C adds nothing to the same for one id, or to A before B with B before C. A sign-in rule stays whole."""
+    if all(rule.id != "consent-first" for rule in rules):  # Waiting for a reply is only the other half of consent.
+        rules = [rule for rule in rules if rule.id != "waits-for-reply"]
     kept = list(rules)
     for at, rule in reversed(list(enumerate(rules))):
         if rule.part != "first" or rule.pattern.keys() != {"tool"} or rule.dimension != "domain":
@@ -159,6 +161,8 @@ def demands_of(check: Check) -> tuple[tuple[str, ...], set[tuple[str, ...]]]:
     asked |= {("sourced", leaf(path)) for path in must.sourced or ()} | {("values", leaf(path)) for path in must.args}
     for name in must.given:
         asked |= {("given", field) for field in re.findall(rf"\b{name}\W+(\w+)", must.where or "")}
+    if "unanswered" in (must.where or ""):
+        asked.add(("consent",))
     if (must.where or "").startswith("!earlier.exists"):
         asked.add(("once",))
     return subject.tool or ("*",), asked
