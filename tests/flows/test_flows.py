@@ -318,6 +318,7 @@ def test_the_demo_tells_its_story_twice_and_its_next_commands_work(dlc, prefect_
     assert (demo["feedback"]["promoted"], demo["feedback"]["tickets"]) == (1, 1)
     assert [(one["criterion"], one["cause"]) for one in demo["drift"]] == [("product-and-price", "dependency")]
     assert "walker@example.com" not in Path(demo["feedback"]["regression"]).read_text()
+    assert demo["discover"]["criteria"]
     assert [path.name for path in tmp_path.iterdir()] == ["a place"]
 
     codes = []

@@ -19,12 +19,17 @@ _TOKEN = regex.compile(rf"([{_UNSPACED}]+)|((?:(?![{_UNSPACED}])[\w@])+)")
 _ID = regex.compile(r"[\d_@]")
 _ENDING = regex.compile(r"(?<=\w{3})(?:ations?|ings?|ies|ied|ed|es|(?<!s)s|e|y)$")
 _DOUBLED = regex.compile(r"(?<=(\w))\1$")
-_COMMON = regex.compile(
-    r"a|about|able|afternoon|all|also|am|an|and|any|are|as|assist|assistance|at|be|been|but|by|can|could|d|did|do|does|"
-    r"don|evening|for|from|get|good|had|has|have|hello|help|here|hey|hi|hoping|i|id|if|in|is|it|its|just|like|ll|"
-    r"looking|m|me|morning|my|name|need|of|ok|okay|on|or|our|please|re|s|so|some|t|than|thank|thanks|that|the|them|"
-    r"there|these|they|this|to|today|us|ve|want|wanted|was|we|were|will|with|would|yes|you|your"
-)
+_COMMON_WORDS = """
+    a able about actually afternoon again all already also am an and any anything appreciate are as assist
+    assistance at be because been before being bit both but by can could couple d did do does don even evening ever
+    everything few for from get going good got had has have he hello help her here hey hi him his honestly hoping
+    however i id if in into is it its just know let like ll looking lot m made make may maybe me might morning much
+    must my name need now of ok okay on only or other our out over please possible pretty quite re really recent
+    recently s same say saying says see seem seems she should since so some someone something sorry still sure t
+    than thank thanks that the them then there these they think this those though through to today too trying two uh
+    um up us ve very want wanted was we well were what which while will with wondering would yes you
+    your"""
+_COMMON = frozenset(_COMMON_WORDS.split())
 
 
 def words_in(text: str) -> dict[str, str]:
@@ -40,7 +45,7 @@ def words_in(text: str) -> dict[str, str]:
 
 @lru_cache(maxsize=20_000)
 def _stem(word: str) -> str | None:
-    return None if _ID.search(word) or _COMMON.fullmatch(word) else _DOUBLED.sub("", _ENDING.sub("", word))
+    return None if _ID.search(word) or word in _COMMON else _DOUBLED.sub("", _ENDING.sub("", word))
 
 
 def unit(vector: Mapping[str, float]) -> Vector:

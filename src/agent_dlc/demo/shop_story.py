@@ -6,18 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from agent_dlc.activities.define import Definition, approve
+from agent_dlc.activities.define.discover import Discovery
 from agent_dlc.activities.evaluate import EvaluationResult
 from agent_dlc.activities.feedback.queue import QueueEntry, list_findings
 from agent_dlc.activities.feedback.review import confirm, missing
 from agent_dlc.activities.observe import Observation
 from agent_dlc.activities.observe.drift import Baseline, baseline
 from agent_dlc.activities.observe.rerun import rerun_baseline
+from agent_dlc.adapters.sources import Window
+from agent_dlc.api.discover import discover
 from agent_dlc.config import CONFIG
 from agent_dlc.demo.projects import STANDARD, commands, new_project
 from agent_dlc.demo.traffic import FOR_A_RELATIVE, new_model, record_days, record_traffic
 from agent_dlc.files.text import read_text, write_text
 from agent_dlc.flows.local import run_flow, start_prefect
 from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, counted
+from agent_dlc.reports.discover import habits
 from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Example
 from agent_dlc.store.decisions import Decision
@@ -107,6 +111,14 @@ def drift_chapter(found: Baseline, changed: int) -> Report:
     ]
 
 
+def discovery_chapter(found: Discovery, draft: Path) -> Report:
+    return [
+        Heading("7. With no standard at all, `dlc discover` drafts one from the traces"),
+        *habits(found),
+        Text(f"Intents: {', '.join(intent.name for intent in found.intents)}. The draft is in {draft}/"),
+    ]
+
+
 def closing(steps: Sequence[str], start: str) -> Report:
     return [
         Heading("Try next"),
@@ -161,6 +173,10 @@ def play(workspace: Path | None, tell: Callable[[Report], None]) -> dict[str, An
     drifted = baseline(project, standard)
     tell(drift_chapter(drifted, CHANGED))
 
+    draft = folder / "discovered"
+    discovered = discover(project, [str(log), str(weeks)], draft.absolute(), window=Window())
+    tell(discovery_chapter(discovered, draft))
+
     go, look, evaluate, release = commands(
         folder, workspace, f"triage list {STANDARD} --all", f"evaluate {STANDARD}", f"release {STANDARD}"
     )
@@ -173,5 +189,6 @@ def play(workspace: Path | None, tell: Callable[[Report], None]) -> dict[str, An
         "observe": observed,
         "feedback": fed_back,
         "drift": drifted.changes,
+        "discover": discovered,
         "next": steps,
     }

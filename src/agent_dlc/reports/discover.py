@@ -16,7 +16,7 @@ BLIND_SPOT = "These are habits, not requirements. A rule that the agent usually 
 
 def discovery_report(found: Discovery) -> Report:
     return [
-        *findings(found),
+        *habits(found),
         *_policy(found),
         *_leads(found),
         *_intents(found),
@@ -25,15 +25,15 @@ def discovery_report(found: Discovery) -> Report:
     ]
 
 
-def findings(found: Discovery) -> Iterator[Block]:
+def habits(found: Discovery) -> Iterator[Block]:
     rules = [rule for rule in found.criteria if not rule.quote]
     broken = [rule for rule in rules if rule.broken]
-    habits = f"{counted(len(rules), 'habit')} found, {len(broken)} with exceptions"
-    yield Text(f"{counted(found.sessions, 'session')}: {habits}.", "strong")
+    summary = f"{counted(len(rules), 'habit')} found, {len(broken)} with exceptions"
+    yield Text(f"{counted(found.sessions, 'session')}: {summary}.", "strong")
     if broken:
         yield Heading("Nearly always, with exceptions to read")
     for rule in broken:
-        yield from _rule(rule)
+        yield from _rule(rule, found)
     if kept := [rule for rule in rules if not rule.broken]:
         yield Heading("Never broken")
         yield Bullets([f"{rule.says} ({rule.id}: {_held(rule)})" for rule in kept])
@@ -42,11 +42,12 @@ def findings(found: Discovery) -> Iterator[Block]:
     yield Text(BLIND_SPOT, "unsure")
 
 
-def _rule(rule: FoundRule) -> Iterator[Block]:
-    yield Text(f"{rule.says} ({rule.id}: {_held(rule)})")
+def _rule(rule: FoundRule, found: Discovery) -> Iterator[Block]:
+    yield Text(f"{rule.id}: {_held(rule)}", "strong")
+    yield Text(f"  {rule.says}")
     if rule.quote:
-        yield Text(f'The policy: "{rule.quote}"', "quiet")
-    if lines := [f"{_where(one)}: {clipped(one.reason, 110)}" for one in rule.exceptions[:_SHOWN]]:
+        yield Text(f'  The policy: "{rule.quote}"', "quiet")
+    if lines := [f"{_where(one, found)}: {clipped(one.reason, 110)}" for one in rule.exceptions[:_SHOWN]]:
         lines[-1] += _more(rule.broken - len(lines))
         yield Bullets(lines)
 
@@ -55,7 +56,7 @@ def _policy(found: Discovery) -> Iterator[Block]:
     if drafted := [rule for rule in found.criteria if rule.quote]:
         yield Heading("Drafted from the policy")
         for rule in drafted:
-            yield from _rule(rule)
+            yield from _rule(rule, found)
         yield Text(
             "A model wrote these. Read each check against its sentence, of which it may cover only part.", "unsure"
         )
@@ -72,8 +73,9 @@ def _held(rule: FoundRule) -> str:
     return f"held in {rule.applies - rule.broken:,} of {counted(rule.applies, 'session')}{undecided}"
 
 
-def _where(offence: Offence) -> str:
-    return offence.session if offence.step is None else f"{offence.session}, step {offence.step}"
+def _where(offence: Offence, found: Discovery) -> str:
+    name = offence.session + (f" ({run})" if (run := found.runs.get(offence.session)) else "")
+    return name if offence.step is None else f"{name}, step {offence.step}"
 
 
 def _more(count: int) -> str:
@@ -84,7 +86,10 @@ def _leads(found: Discovery) -> Iterator[Block]:
     if leads := found.leads[:_MOST_LEADS]:
         yield Heading("Also worth reading" + _more(len(found.leads) - len(leads)))
         yield Bullets(
-            [f"{one.says} {counted(one.sessions, 'session')}, such as {_where(one.exceptions[0])}" for one in leads]
+            [
+                f"{one.says} {counted(one.sessions, 'session')}, first {_where(one.exceptions[0], found)}"
+                for one in leads
+            ]
         )
     if patterns := found.patterns[:_MOST_LEADS]:
         yield Heading("Goes with failure, within a task or intent" + _more(len(found.patterns) - len(patterns)))

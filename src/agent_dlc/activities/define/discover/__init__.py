@@ -32,6 +32,7 @@ from agent_dlc.files.schema import did_you_mean
 from agent_dlc.privacy import Masker
 from agent_dlc.standard.schema import DEFAULT, UNKNOWN, Terms
 from agent_dlc.traces import Session
+from agent_dlc.traces.session import HASHED_ID
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +78,8 @@ class Discovery(msgspec.Struct):
     """Drafts from the policy that were not kept."""
     uncovered: list[str] = []
     """The policy's sentences that no draft covers."""
+    runs: dict[str, str] = {}
+    """The example and trial of each exception whose session has no id of its own."""
 
 
 def discover(
@@ -129,6 +132,10 @@ def discover(
         golden=len(draft.golden) * written,
         audit_cases=sum(map(len, draft.cases.values())) * written,
     )
+    offences = (one for found in (*proposals, *result.leads) for one in found.exceptions)
+    for name in dict.fromkeys(one.session for one in offences if one.session.startswith(HASHED_ID)):
+        if (run := sessions.named(name)).example:
+            result.runs[name] = f"example {run.example}" + ("" if run.trial is None else f", trial {run.trial}")
     if written:
         draft.write(out)
     return result

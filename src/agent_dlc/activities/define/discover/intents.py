@@ -23,7 +23,7 @@ _PHRASES = 8
 _PHRASE_LENGTH = 200
 _VOCABULARY = 500
 _STARTS, _ROUNDS = 8, 15
-_SAME_GROUP = 0.6
+_SAME_GROUP = 0.55
 """The similarity at which two groups' centres are taken for one."""
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n")
 
@@ -45,14 +45,17 @@ def intents_in(sample: Sequence[Session], masker: Masker, taken: Iterable[str] =
         return {}
     weights = np.log((len(requests) + 1) / np.array([counts[stem] for stem in vocabulary]))
     # Rare words are mostly names and places, so their weight is capped.
-    weights = np.minimum(weights, np.log(10))
-    vectors = _unit(np.array([[stem in request.words for stem in vocabulary] for request in requests]) * weights)
+    weights = np.minimum(weights, np.log(4))
+    uses = np.array([[stem in request.words for stem in vocabulary] for request in requests])
+    vectors = _unit(uses * weights)
     used = {name.casefold() for name in (*taken, DEFAULT, UNKNOWN, HUMAN, NO_FALLBACK)}
     found = {}
     for given, members in sorted(_groups(requests, vectors), key=lambda group: -len(group[1])):
-        centre = vectors[members].mean(axis=0)
+        # A word tells of a group if it is common in it and rare outside it.
+        inside = uses[members].sum(axis=0)
+        telling = inside**2 / np.maximum(uses.sum(axis=0), 1)
         typical = [requests[members[at]] for at in _covering(vectors[members])]
-        scores = dict(zip(vocabulary, centre.tolist(), strict=True))
+        scores = dict(zip(vocabulary, telling.tolist(), strict=True))
         phrases = [_phrase(request, scores, masker) for request in typical]
         if phrases := [phrase for phrase in dict.fromkeys(phrases) if words_in(phrase)]:
             name = base = masker.text(given) if given else _name(phrases, scores)
