@@ -66,7 +66,7 @@ def id_paths(calls: list[Call]) -> list[str]:
 
 
 def values_by_path(calls: list[Call]) -> dict[str, list[Any]]:
-    values = defaultdict(list)
+    values: defaultdict[str, list[Any]] = defaultdict(list)
     for call in calls:
         for path, some in call.args.items():
             values[path] += [value for value in some if value is not None]

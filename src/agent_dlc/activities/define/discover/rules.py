@@ -150,7 +150,9 @@ def demands_of(check: Check) -> tuple[tuple[str, ...], set[tuple[str, ...]]]:
     """The tools that a check is about, and roughly what it asks of them, however it is written."""
     if isinstance(check, Before):
         first = check.first
-        demands = {("after", last_part(tool), tie) for tool in first.tool or () for tie in ("", *map(leaf, first.same))}
+        demands: set[tuple[str, ...]] = {
+            ("after", last_part(tool), tie) for tool in first.tool or () for tie in ("", *map(leaf, first.same))
+        }
         return check.then.tool or ("*",), {("consent",)} if first.user else demands
     if isinstance(check, AtMost):
         return check.of.tool or ("*",), {("once",)} if check.count == 1 else set()
