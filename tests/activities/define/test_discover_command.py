@@ -117,3 +117,8 @@ def test_too_few_sessions_still_give_a_standard(dlc):
 def test_no_sessions_is_bad_input(dlc):
     assert dlc("discover", write_lines("none.jsonl", [{"hello": 1}]), "--out", "draft").code == 2
     assert not Path("draft").exists()
+
+
+def test_a_source_of_observe_is_read_without_its_test_sessions(dlc, aws):
+    aws.put_object("logs", "agent/day.jsonl", [*map(visit, range(30)), visit(30) | {"session": "dlc-test-1"}])
+    assert dlc("discover", "s3://logs/agent", "--out", "draft", "--json").json["sessions"] == 30

@@ -132,7 +132,8 @@ def discover(
         golden=len(draft.golden) * written,
         audit_cases=sum(map(len, draft.cases.values())) * written,
     )
-    offences = (one for found in (*proposals, *result.leads) for one in found.exceptions)
+    offences = [one for rule in proposals for one in rule.exceptions]
+    offences += (one for lead in result.leads for one in lead.exceptions)
     for name in dict.fromkeys(one.session for one in offences if one.session.startswith(HASHED_ID)):
         if (run := sessions.named(name)).example:
             result.runs[name] = f"example {run.example}" + ("" if run.trial is None else f", trial {run.trial}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from agent_dlc.checks.intents import OPENING
 from agent_dlc.checks.phrases import words_in
@@ -88,16 +89,17 @@ def _clusters(vectors: Matrix) -> Labels:
     """Spherical k-means (Dhillon and Modha, 2001), with the fewest groups whose silhouette is near the best."""
     chance = np.random.default_rng(0)
     most = min(_MOST_GROUPS, len(vectors) // _LEAST_REQUESTS)
+    sparse = csr_array(vectors)
     tried = [
-        max((_k_means(vectors, k, chance) for _ in range(_STARTS)), key=lambda labels: _cohesion(vectors, labels))
+        max((_k_means(vectors, sparse, k, chance) for _ in range(_STARTS)), key=lambda one: _cohesion(sparse, one))
         for k in range(2, most + 1)
     ]
     if not tried:
         return np.zeros(len(vectors), np.intp)
-    scores = [_silhouette(vectors, labels) for labels in tried]
+    scores = [_silhouette(sparse, labels) for labels in tried]
     labels = next(one for one, score in zip(tried, scores, strict=True) if score >= max(scores) - abs(max(scores)) / 10)
     while True:
-        centres = _unit(_sums(vectors, labels))
+        centres = _unit(_sums(sparse, labels))
         alike = np.triu(centres @ centres.T, 1)
         if alike.max() < _SAME_GROUP:
             return labels
@@ -105,29 +107,29 @@ def _clusters(vectors: Matrix) -> Labels:
         labels[labels == merged] = kept
 
 
-def _k_means(vectors: Matrix, k: int, chance: np.random.Generator) -> Labels:
+def _k_means(vectors: Matrix, sparse: csr_array, k: int, chance: np.random.Generator) -> Labels:
     centres = vectors[[chance.integers(len(vectors))]]
     for _ in range(k - 1):
-        distance = np.maximum(1 - (vectors @ centres.T).max(axis=1), 1e-9) ** 2
+        distance = np.maximum(1 - (sparse @ centres.T).max(axis=1), 1e-9) ** 2
         centres = np.vstack([centres, vectors[chance.choice(len(vectors), p=distance / distance.sum())]])
-    labels: Labels = (vectors @ centres.T).argmax(axis=1)
+    labels: Labels = (sparse @ centres.T).argmax(axis=1)
     for _ in range(_ROUNDS):
-        before, labels = labels, (vectors @ _unit(_sums(vectors, labels)).T).argmax(axis=1)
+        before, labels = labels, (sparse @ _unit(_sums(sparse, labels)).T).argmax(axis=1)
         if np.array_equal(before, labels):
             break
     return labels
 
 
-def _sums(vectors: Matrix, labels: Labels) -> Matrix:
-    sums: Matrix = np.eye(labels.max() + 1)[labels].T @ vectors
+def _sums(vectors: Matrix | csr_array, labels: Labels) -> Matrix:
+    sums: Matrix = (vectors.T @ np.eye(labels.max() + 1)[labels]).T
     return sums
 
 
-def _cohesion(vectors: Matrix, labels: Labels) -> float:
+def _cohesion(vectors: csr_array, labels: Labels) -> float:
     return float(np.linalg.norm(_sums(vectors, labels), axis=1).sum())
 
 
-def _silhouette(vectors: Matrix, labels: Labels) -> float:
+def _silhouette(vectors: csr_array, labels: Labels) -> float:
     sizes, rows = np.bincount(labels), np.arange(len(labels))
     totals = vectors @ _sums(vectors, labels).T
     within = 1 - (totals[rows, labels] - 1) / np.maximum(sizes[labels] - 1, 1)

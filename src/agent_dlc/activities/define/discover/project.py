@@ -194,6 +194,8 @@ def _plain_edits(session: Session) -> Edits:
         words = Step("assistant", "One moment.", turn=step.turn, message=together.message)
         yield f"issued {step.name} twice in one message", [*before, together, together, *after]
         yield f"spoke while calling {step.name}", [*before, words, together, *after]
+        question = replace(words, text="Shall I go ahead?")
+        yield f"asked, and called {step.name} without the reply", [*before, question, step, *after]
         for name, value in args.items() if isinstance(args := parsed(step.args), dict) else ():
             yield f"changed {name} of {step.name}", [*before, replace(step, args=args | {name: _other(value)}), *after]
         for name, value in result.items() if isinstance(result := parsed(step.result), dict) else ():
