@@ -313,6 +313,8 @@ def _required(name: str, before: list[Call], seen: list[Call], read: str) -> tup
     """The values that a field must have, if writes keep to them by more than chance."""
     words = words_of(leaf(name))
     is_state = bool(_STATES.intersection(words)) and not _is_personal(name)
+    if not is_state:  # Runs of one task read the same record, which is one piece of evidence.
+        before = list({repr(one.args): one for one in before}.values())
     values = [one.result[name][0] for one in before if name in one.result]
     # What a write returns shows the other states that a record can be in. It says nothing of other fields.
     everywhere = [one.result[name][0] for one in seen if name in one.result and (is_state or one.tool == read)]
