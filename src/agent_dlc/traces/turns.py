@@ -131,7 +131,7 @@ class Path:
         if question is None or resumes:
             self.missing.add("text")
         else:
-            self.steps.append(Step("user", question, turn=self._turn, started=first and moment(first.start)))
+            self.steps.append(Step("user", question, turn=self._turn, started=moment(first.start) if first else None))
 
     def _repeats(self, question: str | None, history: list[Said], *, stated: bool) -> bool:
         """Whether the question is only the last one again, read from the history of a run that was resumed."""

@@ -113,6 +113,8 @@ def test_throttling_is_waited_out_and_is_not_the_agents_failure(monkeypatch):
     monkeypatch.setattr("agent_dlc.activities.evaluate.trial.FIRST_WAIT_SECONDS", 0.0001)
 
     class Busy:
+        takes_history = False
+
         def __init__(self, refusals):
             self.refusals = iter(range(refusals))
 
