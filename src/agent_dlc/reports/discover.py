@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agent_dlc.activities.define.discover import Discovery, FoundRule
 from agent_dlc.activities.define.discover.exceptions import Offence
+from agent_dlc.activities.define.discover.habits import CONSENT
 from agent_dlc.activities.define.discover.profile import Profile
 from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text, clipped, counted
 
@@ -37,8 +38,17 @@ def habits(found: Discovery) -> Iterator[Block]:
     if kept := [rule for rule in rules if not rule.broken]:
         yield Heading("Never broken")
         yield Bullets([f"{rule.says} ({rule.id}: {_held(rule)})" for rule in kept])
-    if not rules:
+    if not found.profile.tools:
+        yield Text("No session calls a tool, and every habit that is looked for is about tool calls.")
+    elif not rules:
         yield Text("A habit shows only once ten or more sessions could have broken it, and few of them did.")
+    if unknown := [tool.name for tool in found.profile.tools.values() if tool.basis == "unknown"]:
+        names = ", ".join(unknown[:_MOST_LEADS]) + _more(len(unknown) - _MOST_LEADS)
+        yield Text(
+            f"Not checked for consent, lookups or preconditions, as the name has no known verb: {names}. "
+            "Give --writes TOOL for each that changes something.",
+            "unsure",
+        )
     yield Text(BLIND_SPOT, "unsure")
 
 
@@ -47,9 +57,15 @@ def _rule(rule: FoundRule, found: Discovery) -> Iterator[Block]:
     yield Text(f"  {rule.says}")
     if rule.quote:
         yield Text(f'  The policy: "{rule.quote}"', "quiet")
-    if lines := [f"{_where(one, found)}: {clipped(one.reason, 110)}" for one in rule.exceptions[:_SHOWN]]:
+    if lines := [f"{_where(one, found)}: {_reason(one)}" for one in rule.exceptions[:_SHOWN]]:
         lines[-1] += _more(rule.broken - len(lines))
         yield Bullets(lines)
+
+
+def _reason(offence: Offence) -> str:
+    """The pattern for consent is long, and tells a reader nothing."""
+    called, found, _ = offence.reason.partition(f" before a message of the user that matches {CONSENT[:30]}")
+    return clipped(f"{called} with no agreement in the user's latest message" if found else offence.reason, 110)
 
 
 def _policy(found: Discovery) -> Iterator[Block]:

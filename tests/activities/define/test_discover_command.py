@@ -37,6 +37,23 @@ def test_the_report_leads_with_the_exceptions(dlc, traces):
     assert "s4, step 3" in top
 
 
+def test_missing_consent_is_reported_in_words(dlc):
+    rushed = {"session": "rushed", "steps": [user("Refund A1"), call("refund_order", {"order_id": "A1"})]}
+    out = dlc("discover", write_lines("day.jsonl", [*map(visit, range(30)), rushed]), "--out", "draft").out
+    assert "called refund_order with no agreement in the user's latest message" in out
+
+
+def test_a_tool_with_no_known_verb_is_named_until_it_is_classed(dlc):
+    file = write_lines("day.jsonl", [{"steps": [user("More data"), call("refuel_data", {"gb": 1})]}])
+    assert "no known verb: refuel_data" in dlc("discover", file, "--out", "first").out
+    assert "no known verb" not in dlc("discover", file, "--out", "second", "--writes", "refuel_data").out
+
+
+def test_sessions_with_no_tools_are_told_why_there_is_no_habit(dlc):
+    file = write_lines("day.jsonl", [{"steps": [user("Hello"), says()]}])
+    assert "No session calls a tool" in dlc("discover", file, "--out", "draft").out
+
+
 def test_the_draft_is_a_project_that_runs(dlc, traces):
     found = dlc("discover", traces, "--out", "draft", "--json").json
     assert [set(rule["sessions"]) for rule in found["criteria"] if rule["broken"]] == [SKIPPED]

@@ -64,6 +64,16 @@ def test_each_kind_of_rule_is_found_with_its_exception(fault, rule, step):
     assert [(one.session, one.step) for one in found.exceptions] == [("s99", step)]
 
 
+def test_a_write_to_the_only_record_in_another_state_is_an_exception():
+    def visit(number):
+        account = f"A-{1000 + number}"
+        lookup = call("get_account", {"status": "active" if number else "closed"}, account_id=account)
+        return Session(session=f"s{number}", steps=[lookup, call("wire_funds", account_id=account)])
+
+    found = proposed([visit(number) for number in range(30)])["only-when-status-active"]
+    assert [one.session for one in found.exceptions] == ["s0"]
+
+
 def test_a_rule_that_is_usually_broken_is_not_proposed():
     assert "consent-first" not in proposed([bank(number, "consent" if number % 2 else None) for number in range(30)])
 

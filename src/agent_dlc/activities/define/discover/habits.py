@@ -331,7 +331,8 @@ def _required(name: str, before: list[Call], seen: list[Call], read: str) -> tup
         return ()
     # Of many fields, some will fit by chance. One that is named as a state is the likely one, and needs less.
     by_chance = _chance(kept, len(values), base)
-    is_likely = is_state and (by_chance < 0.1 or (kept == len(values) and len(allowed) == 1))
+    # Where other states are rare, the few writes to them are the exceptions to show, and must not hide the rule.
+    is_likely = is_state and (by_chance < 0.1 or (kept >= 0.95 * len(values) and len(allowed) == 1))
     return tuple(sorted(allowed, key=str)) if is_likely or by_chance < 1e-5 else ()
 
 
