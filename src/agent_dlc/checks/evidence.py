@@ -211,15 +211,16 @@ class Scene:
 
     def words(self, index: int, part: Literal["text", "args", "result"]) -> str:
         """Part of a step as searchable text, for one comparison."""
-        if (index, part) not in self._words:
+        if (words := self._words.get((index, part))) is None:
             step = self.session.steps[index]
             written = getattr(step, part)
             if isinstance(written, str) and 0 < len(written) < _LONGEST_SHARED:
-                self._words[index, part] = _searchable_text(written)
+                words = _searchable_text(written)
             else:
-                self._words[index, part] = searchable(result(self.session, step) if part == "result" else written)
-        self.compare(self._words[index, part])
-        return self._words[index, part]
+                words = searchable(result(self.session, step) if part == "result" else written)
+            self._words[index, part] = words
+        self.compare(words)
+        return words
 
     @cached_property
     def _words(self) -> dict[tuple[int, str], str]:

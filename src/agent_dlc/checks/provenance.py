@@ -44,9 +44,9 @@ _TIME_RIGHT = re.compile(r"t\d\d:\d\d")
 
 def gives(text: str, value: str | int | float) -> bool:
     """Whether a `searchable` text has the value, and not as part of a longer id, path, address, date or number."""
-    text, written = ascii_punctuation(text), ascii_punctuation(plain(str(value))).strip()
-    if _PLAIN_NUMBER.fullmatch(written):
-        if Decimal(written) in _numbers(text):
+    text, (written, number) = ascii_punctuation(text), _normalised(str(value))
+    if number is not None:
+        if number in _numbers(text):
             return True
         if not written.isdecimal() or len(written) < _PHONE_DIGITS:
             return False
@@ -56,6 +56,13 @@ def gives(text: str, value: str | int | float) -> bool:
             return True
         at = found.start() + 1
     return False
+
+
+@lru_cache(maxsize=256)
+def _normalised(value: str) -> tuple[str, Decimal | None]:
+    """A value as it is searched for in each source in turn, and its number if it is one."""
+    written = ascii_punctuation(plain(value)).strip()
+    return written, Decimal(written) if _PLAIN_NUMBER.fullmatch(written) else None
 
 
 def _around(found: re.Match[str]) -> tuple[str, str]:

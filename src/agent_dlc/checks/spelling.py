@@ -50,12 +50,20 @@ def scalars(value: Any, *, keys: bool = False) -> Iterator[str | int | float]:
     """Every text and number in a value. Truth values and nulls identify nothing."""
     pending = [value]
     while pending:
-        item = parsed(pending.pop())
-        if isinstance(item, dict):
-            pending += [*item.values(), *(item if keys else ())]
+        item = pending.pop()
+        # Most items are plain texts, and this loop is much of the cost of `sourced`, so they take the shortest path.
+        if isinstance(item, str) and ("{" in item or "[" in item):
+            item = parsed(item)
+        if isinstance(item, str):
+            if item.strip():
+                yield item
+        elif isinstance(item, dict):
+            pending += item.values()
+            if keys:
+                pending += item
         elif isinstance(item, list):
             pending += item
-        elif isinstance(item, str | int | float) and not isinstance(item, bool) and str(item).strip():
+        elif isinstance(item, (int, float)) and not isinstance(item, bool):
             yield item
 
 

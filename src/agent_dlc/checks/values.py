@@ -8,7 +8,7 @@ import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
@@ -113,6 +113,7 @@ def _children(parent: Any, key: str) -> Iterator[Any]:
             yield from (child for item in parent for child in _children(item, key))
 
 
+@lru_cache(maxsize=1024)
 def _fold_name(name: str) -> str:
     """A name without its letter case and separators."""
     return re.sub(r"[_\-. ]", "", name).casefold()
@@ -152,8 +153,9 @@ def items_of(value: Any) -> list[Any]:
     return [item for part in value for item in items_of(part)] if isinstance(value, list) else [value]
 
 
-def _keys(path: str) -> list[str]:
-    return re.findall(r"[^.\[\]]+", path)
+@lru_cache(maxsize=1024)
+def _keys(path: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^.\[\]]+", path))
 
 
 def parsed(value: Any) -> Any:
