@@ -91,8 +91,10 @@ def agent_now(con: Connection, project: Project, evaluation: Evaluation) -> str:
 
 def other_agent(con: Connection, project: Project, evaluation: Evaluation) -> Iterator[str]:
     """Why recorded runs may not be of the project's agent."""
+    if evaluation.live:
+        return
     now, named = current_version(con, project), evaluation.versions.agent
-    if evaluation.live or now is None or named == now:
+    if now is None or named == now:
         return
     declared = project.config.agent.version if project.config.agent else None
     if declared and named != declared and not named.startswith(RECORDED):
