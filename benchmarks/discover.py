@@ -23,9 +23,10 @@ from agent_dlc.activities.define.discover.exceptions import failure_patterns, le
 from agent_dlc.activities.define.discover.profile import profile_of
 from agent_dlc.activities.define.discover.rules import demands_of, propose, scorer_of
 from agent_dlc.checks.scoring import Scorer, Scorers
-from agent_dlc.checks.values import as_text, parsed
+from agent_dlc.checks.values import parsed
 from agent_dlc.standard.loading import load_standard
 from agent_dlc.traces import Session, Step, read_paths
+from agent_dlc.traces.values import as_text
 
 FOLDS = 4
 # Model-labelled against the airline policy. A proposal with no label counts as not policy.

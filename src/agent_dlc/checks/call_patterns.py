@@ -4,8 +4,9 @@ from typing import Any
 
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, Scene
-from agent_dlc.checks.values import as_text, check_names, items_of, same, search, search_prose, values_at
+from agent_dlc.checks.values import check_names, items_of, same, search, search_prose, values_at
 from agent_dlc.files.schema import Model, Regex
+from agent_dlc.traces.values import as_text
 
 
 class Searched(Model):

@@ -17,10 +17,11 @@ from agent_dlc.checks.json_schema import JsonSchema, violation
 from agent_dlc.checks.names import is_named, may_be
 from agent_dlc.checks.provenance import Source, is_sourced, unsourced
 from agent_dlc.checks.shell import Shell
-from agent_dlc.checks.values import as_text, captures, check_names, group_names, search_prose, values_at
+from agent_dlc.checks.values import captures, check_names, group_names, search_prose, values_at
 from agent_dlc.files.schema import Model, OneOrMore, Regex, Words, did_you_mean, mistake
 from agent_dlc.traces import Session
 from agent_dlc.traces.session import CallStatus, Kind
+from agent_dlc.traces.values import as_text
 
 _AMOUNT = re.compile(r"[$€£]?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d\d?)?)")
 _CALL_KEYS = ("tool", "args", "status", "with_text", "parallel", "shell", "schema_")

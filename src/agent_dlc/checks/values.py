@@ -169,10 +169,6 @@ def parsed(value: Any) -> Any:
     return value
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
 def ascii_punctuation(text: str) -> str:
     """With typographic quotes and hyphens as a keyboard types them."""
     return text if text.isascii() else text.translate(_PUNCTUATION)

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from itertools import groupby
 from typing import Any
 
-from agent_dlc.checks.values import as_text
 from agent_dlc.render.blocks import Bullets, Heading, Report, Table, Text, Tone, clipped, counted
 from agent_dlc.traces import Session, Step
+from agent_dlc.traces.values import as_text
 
 _CLAIM_ROWS, _WIDTH = 20, 200
 

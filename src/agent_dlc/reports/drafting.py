@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from agent_dlc.activities.define.backtest import Backtest
 from agent_dlc.activities.define.diff import Diff, Rescored
 from agent_dlc.activities.feedback.suggest import FEW, Suggestions
-from agent_dlc.checks.values import as_text
 from agent_dlc.render.blocks import Block, Bullets, Heading, Report, Table, Text, clipped, counted
 from agent_dlc.reports.evaluation import percent
 from agent_dlc.standard.diff import StandardChange
+from agent_dlc.traces.values import as_text
 
 _DAYS = 14
 

@@ -4,7 +4,6 @@ from agent_dlc.traces import calls
 from agent_dlc.traces.dialects.activity import Activity
 from agent_dlc.traces.matching import Work
 from agent_dlc.traces.session import Step
-from agent_dlc.traces.trace import Node
 from agent_dlc.traces.values import arguments
 
 
@@ -82,10 +81,12 @@ def _doubt_within(work: Work, at: int) -> None:
     node, tool = work[at]
     later = [(other, activity) for other, activity in work[at + 1 :] if other.tool is node.tool and not other.side]
     reply = next((n for n, (_, activity) in enumerate(later) if activity.kind == "model"), None)
-    if not tool.call or reply is None or _run_of(later[reply][0]) is _run_of(node):
+    if not tool.call or reply is None or later[reply][0].nearest_agent is node.nearest_agent:
         return
     calls.reopen(tool.call)
-    if any(_run_of(other) is not _run_of(node) and _is_same_call(tool, again) for other, again in later[:reply]):
+    if any(
+        other.nearest_agent is not node.nearest_agent and _is_same_call(tool, again) for other, again in later[:reply]
+    ):
         tool.paused = True
         return
     heard = later[reply][1].heard()
@@ -94,13 +95,6 @@ def _doubt_within(work: Work, at: int) -> None:
     for result in (result for said in heard for result in said.results if result.call_id in ids[-1:]):
         if calls.says_declined(result.value):
             calls.decline(tool.call, result.value)
-
-
-def _run_of(node: Node) -> Node | None:
-    above = node.above
-    while above and above.kind != "agent":
-        above = above.above
-    return above
 
 
 def _is_same_call(one: Activity, other: Activity) -> bool:

@@ -67,6 +67,14 @@ class Node:
         return self.side or self.in_tool
 
     @property
+    def nearest_agent(self) -> "Node | None":
+        """The nearest agent span above this one, where `agent` is the outermost."""
+        above = self.above
+        while above and above.kind != "agent":
+            above = above.above
+        return above
+
+    @property
     def in_tool(self) -> bool:
         return self.tool is not None
 

@@ -15,7 +15,6 @@ import msgspec
 from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 
-from agent_dlc.checks.values import as_text
 from agent_dlc.config import CONFIG
 from agent_dlc.errors import InputError
 from agent_dlc.render.blocks import cell, clipped, counted, printable
@@ -25,6 +24,7 @@ from agent_dlc.runtime.project import Project
 from agent_dlc.standard import Criterion, Terms
 from agent_dlc.store.retention import GONE
 from agent_dlc.store.views import open_alert_counts
+from agent_dlc.traces.values import as_text
 from agent_dlc.web.access import SignIns
 from agent_dlc.web.folders import Loaded, load_or_stored, project_standards
 

@@ -14,7 +14,6 @@ from agent_dlc.activities.evaluate.result import Cost, Latency, cost_of, latency
 from agent_dlc.checks.base import Check
 from agent_dlc.checks.evidence import Scene
 from agent_dlc.checks.registry import CHECKS
-from agent_dlc.checks.values import as_text
 from agent_dlc.render.blocks import clipped, counted
 from agent_dlc.runtime.exit_codes import Exit
 from agent_dlc.runtime.project import Project
@@ -26,6 +25,7 @@ from agent_dlc.store import Connection
 from agent_dlc.store.evaluations import Evaluation, Run, Versions, named_evaluation, runs_with_records, scorer_versions
 from agent_dlc.store.versions import Build, builds, terms_of
 from agent_dlc.traces import Session, Step
+from agent_dlc.traces.values import as_text
 
 _WIDTH = 400
 

@@ -60,11 +60,11 @@ def _is_whole(trace: Trace, caller: str) -> bool:
     models: defaultdict[Node | None, list[Node]] = defaultdict(list)
     for node in trace.nodes:
         if node.kind == "model":
-            models[_agent_of(node)].append(node)
+            models[node.nearest_agent].append(node)
             if node.activity and node.activity.said is None and node.span.error is None:
                 return False
-    leaders = {_agent_of(node) for node in trace.nodes if node.kind == "agent"}
-    handed_off = {_agent_of(node) for node in trace.nodes if node.activity and node.activity.is_handoff}
+    leaders = {node.nearest_agent for node in trace.nodes if node.kind == "agent"}
+    handed_off = {node.nearest_agent for node in trace.nodes if node.activity and node.activity.is_handoff}
     for agent in (node for node in trace.nodes if node.kind == "agent" and node not in leaders):
         last = models[agent][-1].activity if agent in models else None
         # Some frameworks write no model spans, and keep the replies on the agent's.
@@ -85,13 +85,6 @@ def _has_every_cycle(trace: Trace) -> bool:
     earlier = (node.span.attributes.get("event_loop.parent_cycle_id") for node in cycles)
     with_model = {node.above for node in trace.nodes if node.kind == "model"}
     return with_model.issuperset(cycles) and all(not cycle or str(cycle) in known for cycle in earlier)
-
-
-def _agent_of(node: Node) -> Node | None:
-    above = node.above
-    while above and above.kind != "agent":
-        above = above.above
-    return above
 
 
 @dataclass

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field, FiniteFloat, model_validator
 from agent_dlc.checks.base import NO_EXPECTATION, CannotTell, Verdict, fail
 from agent_dlc.checks.judged.base import Judge, Judged, expected, require_whole
 from agent_dlc.checks.judged.probe import Recorder, method_of
-from agent_dlc.checks.values import as_text
 from agent_dlc.files.schema import OneOrMore, Words, mistake
 from agent_dlc.standard import Example
 from agent_dlc.traces import Session
+from agent_dlc.traces.values import as_text
 
 Level = Literal["session", "trace", "tool_call"]
 

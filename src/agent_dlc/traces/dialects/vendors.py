@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from agent_dlc.traces import calls
@@ -17,7 +16,7 @@ from agent_dlc.traces.dialects import vercel
 from agent_dlc.traces.dialects.activity import Activity, declined
 from agent_dlc.traces.dialects.messages import Request, conversation, messages_in
 from agent_dlc.traces.fragment import Fragment, SpanMessage
-from agent_dlc.traces.values import Json, parsed
+from agent_dlc.traces.values import Json, as_text, parsed
 
 _LANGFUSE = "langfuse.observation."
 _TYPE = _LANGFUSE + "type"
@@ -286,7 +285,7 @@ def _metadata(attributes: Json, prefix: str) -> Json:
         key.removeprefix(prefix): _unquoted(value) for key, value in attributes.items() if key.startswith(prefix)
     }
     call_id = metadata.get("tool_call_id") or metadata.get("lc_tool_call_id")
-    return {"metadata": _text(metadata) if metadata else None, "gen_ai.tool.call.id": call_id}
+    return {"metadata": as_text(metadata) if metadata else None, "gen_ai.tool.call.id": call_id}
 
 
 def _written(span: Fragment, parts: _Parts) -> Fragment:
@@ -329,7 +328,7 @@ def _written(span: Fragment, parts: _Parts) -> Fragment:
         # Pydantic AI's own attributes say more, such as that a call was deferred.
         if span.scope != "pydantic-ai" or kind != "tool":
             added["openinference.span.kind"] = "PROMPT" if kind == "link" else kind.upper()
-    attributes |= {key: _text(value) for key, value in added.items() if value is not None}
+    attributes |= {key: as_text(value) for key, value in added.items() if value is not None}
     # The readers of these scopes look for events, which Langfuse does not keep.
     scope = "" if span.scope.startswith(("strands", "gcp.")) and not span.events else span.scope
     return replace(span, attributes=attributes, error=error, scope=scope)
@@ -350,7 +349,7 @@ def _reply(gave: Any) -> Any:
             return inner | {"role": "assistant"}
     elif inner and all("type" in _object(block) for block in inner):
         return {"role": "assistant", "content": inner}
-    return None if _CALL_KEY.search(_text(inner)) else gave
+    return None if _CALL_KEY.search(as_text(inner)) else gave
 
 
 def _arguments(given: Any) -> Any:
@@ -359,7 +358,7 @@ def _arguments(given: Any) -> Any:
         return inner if isinstance(inner, dict) else given
     if inner.startswith("{'") and len(inner) < _LONGEST_LITERAL:
         try:
-            return parsed(_text(ast.literal_eval(inner)))
+            return parsed(as_text(ast.literal_eval(inner)))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             pass
     return given
@@ -371,7 +370,3 @@ def _object(value: Any) -> Json:
 
 def _unquoted(value: Any) -> Any:
     return inner if isinstance(inner := parsed(value), str) else value
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

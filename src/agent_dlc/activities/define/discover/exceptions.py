@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from math import erfc, sqrt
 
 from agent_dlc.activities.define.discover.profile import Profile
-from agent_dlc.checks.values import as_number, as_text
+from agent_dlc.checks.values import as_number
 from agent_dlc.traces import Session
 from agent_dlc.traces.session import AGENT_FAULTS, NOT_RUN
+from agent_dlc.traces.values import as_text
 
 MOST_EXCEPTIONS = 1000
 """How many sessions are kept for one rule or lead. All of them are counted."""

@@ -8,8 +8,9 @@ from typing import Any, Literal
 from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.evidence import NO_TEXT, NO_TOOLS, result
 from agent_dlc.checks.names import is_named
-from agent_dlc.checks.values import as_text, parsed
+from agent_dlc.checks.values import parsed
 from agent_dlc.traces import Session, Step
+from agent_dlc.traces.values import as_text
 
 # Where retrievers put a chunk's words, and a list of chunks.
 _TEXT = ("text", "page_content", "content", "chunk", "snippet", "passage", "body", "document", "json")

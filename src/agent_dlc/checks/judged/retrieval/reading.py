@@ -12,7 +12,8 @@ from agent_dlc.checks.base import CannotTell
 from agent_dlc.checks.judged.base import Entailment
 from agent_dlc.checks.judged.claims import SUPPORTED, claims_of, sentences_of
 from agent_dlc.checks.judged.retrieval.exchanges import Exchange, Grounding, SessionSources
-from agent_dlc.checks.values import as_text, parsed
+from agent_dlc.checks.values import parsed
+from agent_dlc.traces.values import as_text
 
 Metric = Literal[
     "groundedness",
